@@ -1,0 +1,54 @@
+"""Metrics that give search no bound, only blocks of distances: callables, SciPy's, precomputed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array
+from nearkin.metrics.base import Metric
+from nearkin.metrics.norms import Norm
+
+BOOLEAN_NAMES = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+SCIPY_NAMES = ("braycurtis", "canberra", "jensenshannon", *BOOLEAN_NAMES)
+
+
+class GeneralMetric(Metric):
+    """A name that `scipy.spatial.distance.cdist` knows, or a function of two rows."""
+
+    is_zero_to_itself = False
+
+    def __init__(self, function: str | Callable[..., float], params: dict[str, Any]) -> None:
+        super().__init__(function if isinstance(function, str) else "callable", Norm())
+        self.function, self.params = function, params
+
+    def between(self, queries: Any, rows: Any) -> Array:
+        """Return the distance from each query to each row."""
+        from scipy.spatial.distance import cdist  # slow to import
+
+        if not isinstance(rows, np.ndarray):
+            assert callable(self.function)
+            pairs = [[self.function(q, row, **self.params) for row in rows] for q in queries]
+            return np.array(pairs, np.float64).reshape(len(pairs), -1)
+        dtype = np.bool_ if self.name in BOOLEAN_NAMES else np.float64
+        queries, rows = queries.astype(dtype), rows.astype(dtype)
+        distances = cdist(queries, rows, self.function, **self.params)
+        if self.name != "callable":  # several formulas give 0 / 0 for two zero rows
+            distances[np.ix_(~queries.any(axis=1), ~rows.any(axis=1))] = 0
+        return distances
+
+
+class PrecomputedMetric(Metric):
+    """A row holds its distances to all stored rows. In a sparse row, those not stored are unknown."""
+
+    is_zero_to_itself = False
+
+    def __init__(self) -> None:
+        super().__init__("precomputed", Norm())
+
+    def largest_value(self, width: int) -> float:
+        return float(np.finfo(np.float64).max)
+
+    def check(self, rows: Any) -> None:
+        if rows.min() < 0:
+            raise ValueError("Negative values in data passed as precomputed distances.")

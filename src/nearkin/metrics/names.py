@@ -1,0 +1,132 @@
+"""From a metric's name and parameters to the metric."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nearkin._runtime.jit import Array
+from nearkin.metrics.angular import AngularMetric, HaversineMetric
+from nearkin.metrics.base import Metric
+from nearkin.metrics.binary import HammingMetric, JaccardMetric
+from nearkin.metrics.general import SCIPY_NAMES, GeneralMetric, PrecomputedMetric
+from nearkin.metrics.linear import MahalanobisMetric, WeightedMetric, unit_diagonal
+from nearkin.metrics.norms import EUCLIDEAN, PresentEuclidean, SquaredEuclidean, minkowski_norm
+
+MetricName: TypeAlias = str | Callable[..., float]
+
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "matching": "hamming",
+}
+POWERS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": math.inf}
+
+
+class NanEuclideanMetric(Metric):
+    allows_nan = True
+    is_zero_to_itself = False  # a row of NaN alone is at no distance from any
+
+    def __init__(self) -> None:
+        super().__init__("nan_euclidean", PresentEuclidean(2.0))
+
+
+WITHOUT_PARAMETERS: dict[str, Callable[[], Metric]] = {
+    "sqeuclidean": lambda: Metric("sqeuclidean", EUCLIDEAN, SquaredEuclidean(2.0)),
+    "cosine": lambda: AngularMetric("cosine"),
+    "correlation": lambda: AngularMetric("correlation"),
+    "haversine": HaversineMetric,
+    "hamming": HammingMetric,
+    "jaccard": JaccardMetric,
+    "nan_euclidean": NanEuclideanMetric,
+    "precomputed": PrecomputedMetric,
+}
+NAMES = sorted(
+    {*ALIASES, *POWERS, *WITHOUT_PARAMETERS, *SCIPY_NAMES, "minkowski", "seuclidean", "mahalanobis"}
+)
+
+
+def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows: Any) -> Metric:
+    """Build a metric for finite `rows`, which supply the statistics that `params` leaves out."""
+    given = {key: value for key, value in (params or {}).items() if value is not None}
+    if callable(name):
+        return GeneralMetric(name, dict(params or {}))
+    if name not in NAMES:
+        raise ValueError(f"Unknown metric {name!r}. Use a callable or one of {', '.join(NAMES)}.")
+    name = ALIASES.get(name, name)
+    if name in SCIPY_NAMES or (name in ("cosine", "correlation", "hamming", "jaccard") and given):
+        return GeneralMetric(name, given)
+    if name in WITHOUT_PARAMETERS:
+        metric = WITHOUT_PARAMETERS[name]()
+    elif name == "seuclidean":
+        metric = _standardised(given.pop("V", None), rows)
+    elif name == "mahalanobis":
+        metric = _mahalanobis(given.pop("VI", None), given.pop("V", None), rows)
+    else:
+        power = given.pop("p", p) if name == "minkowski" else POWERS[name]
+        metric = _minkowski(power, given.pop("w", None), rows)
+    if given:
+        raise ValueError(f"The {name} metric has no parameter {next(iter(given))!r}.")
+    return metric
+
+
+def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    array = np.array(value, np.float64)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(
+            f"The metric's parameter {name} must be finite numbers of shape {shape}, to match the "
+            f"columns; got shape {array.shape}."
+        )
+    return array
+
+
+def _centre(rows: Any) -> Array:
+    """Find a point amid the rows, so that their offset costs coordinates no precision."""
+    if not isinstance(rows, np.ndarray):
+        return np.zeros(rows.shape[1])
+    return np.median(rows[:: len(rows) // 256 + 1].astype(np.float64), axis=0)
+
+
+def _minkowski(p: Any, w: Any, rows: Any) -> Metric:
+    if not isinstance(p, Real) or not float(p) > 0:
+        raise ValueError(f"Minkowski's p must be a number greater than 0, got {p!r}.")
+    norm = minkowski_norm(float(p))
+    if w is None:
+        name = next((name for name, power in POWERS.items() if power == norm.p), None)
+        return Metric(name, norm) if name else Metric("minkowski", norm, p=norm.p)
+    weights = _parameter("w", w, (rows.shape[1],))
+    if weights.min() < 0:
+        raise ValueError("The metric's weights w cannot be negative.")
+    scales = np.where(weights > 0, weights ** (1 / norm.p), 0.0)
+    return WeightedMetric("minkowski", norm, scales, _centre(rows), p=norm.p, w=weights)
+
+
+def _deviations(rows: Any, metric: str) -> Array:
+    if not isinstance(rows, np.ndarray) or len(rows) < 2:
+        raise ValueError(f"The {metric} metric needs its parameter V, or 2 or more dense rows.")
+    return rows - _centre(rows)
+
+
+def _standardised(variances: Any, rows: Any) -> Metric:
+    if variances is None:
+        variances = _deviations(rows, "seuclidean").var(axis=0, ddof=1)
+        variances[variances == 0] = 1  # a constant column orders no rows
+    variances = _parameter("V", variances, (rows.shape[1],))
+    if variances.min() <= 0:
+        raise ValueError("The variances V of the seuclidean metric must be positive.")
+    return WeightedMetric("seuclidean", EUCLIDEAN, variances**-0.5, _centre(rows), V=variances)
+
+
+def _mahalanobis(precision: Any, covariance: Any, rows: Any) -> Metric:
+    square = (rows.shape[1],) * 2
+    if precision is None:
+        if covariance is None:
+            covariance = np.cov(_deviations(rows, "mahalanobis"), rowvar=False).reshape(square)
+        balanced, scales = unit_diagonal(_parameter("V", covariance, square))
+        precision = np.linalg.pinv(balanced, 1e-12, hermitian=True) / scales / scales[:, None]
+    return MahalanobisMetric(_parameter("VI", precision, square), _centre(rows))

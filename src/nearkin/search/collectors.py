@@ -1,0 +1,168 @@
+"""Collectors keep, for a batch of queries, what they want of the rows that engines offer.
+
+`bounds[query]` is the distance past which a row is of no use. It only ever falls.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, aligned_empty, kernel, methods
+from nearkin._runtime.simd import larger, load, shift_in, smaller, splat, store, where
+from nearkin.search.ordering import select, sort
+
+SLOTS = 8  # in one vector
+MOST_SORTED = 128  # with more slots, selecting now and then beats keeping them sorted
+NO_ID = np.iinfo(np.int64).max
+
+
+class Wanted(NamedTuple):
+    """The k nearest rows and, in the slots after them, the rows tied with the k-th."""
+
+    k: int
+    slots: int
+    stretch: float = 1.0
+    noise: float = 0.0
+
+
+@methods
+class FewNearest(NamedTuple):
+    """Keeps each query's slots sorted, by an insertion without a branch."""
+
+    bounds: Array
+    distances: Array
+    ids: Array
+    filled: Array
+    wanted: Wanted
+
+    def room(self) -> int:
+        """Count the rows that a query takes before its bound can fall."""
+        return self.wanted.k
+
+    def offer(self, query: int, distance: float, id_: int) -> None:
+        first = query * self.distances.shape[1]
+        before, ids_before = splat(-np.inf, SLOTS), splat(np.int64(0), SLOTS)
+        for at in range(first, first + self.distances.shape[1], SLOTS):
+            held, held_ids = load(self.distances, at, SLOTS), load(self.ids, at, SLOTS)
+            moved, moved_ids = shift_in(before, held), shift_in(ids_before, held_ids)
+            stays = (held < distance) | ((held == distance) & (held_ids < id_))
+            arrives = (moved < distance) | ((moved == distance) & (moved_ids < id_))
+            store(self.distances, at, smaller(held, larger(moved, distance)))
+            store(self.ids, at, where(stays, held_ids, where(arrives, id_, moved_ids)))
+            before, ids_before = held, held_ids
+        self.lower_bound(query)
+
+    def lower_bound(self, query: int) -> None:
+        at = np.uintp(query)
+        kth = self.distances[at, np.uintp(self.wanted.k - 1)]
+        self.bounds[at] = smaller(self.bounds[at], kth * self.wanted.stretch + self.wanted.noise)
+
+    def settle(self, query: int) -> None:
+        """Leave the query's slots sorted."""
+
+
+@methods
+class ManyNearest(FewNearest):
+    """Appends to a buffer, and keeps the best of it whenever it is full."""
+
+    def offer(self, query: int, distance: float, id_: int) -> None:
+        at = np.uintp(query)
+        slot = np.uintp(self.filled[at])
+        self.distances[at, slot], self.ids[at, slot] = distance, id_
+        self.filled[at] += distance <= self.bounds[at]
+        if self.filled[at] == self.distances.shape[1]:
+            self.trim(query)
+
+    def trim(self, query: int) -> None:
+        distances, ids, wanted = self.distances[query], self.ids[query], self.wanted
+        select(distances, ids, self.filled[query], wanted.slots - 1)
+        if wanted.k < wanted.slots:
+            select(distances, ids, wanted.slots, wanted.k - 1)
+        self.filled[query] = wanted.slots
+        self.lower_bound(query)
+
+    def settle(self, query: int) -> None:
+        if self.filled[query] > self.wanted.slots:
+            self.trim(query)
+        filled = self.filled[query]
+        sort(self.distances[query], self.ids[query], np.intp(0), filled)
+        self.distances[query, filled], self.ids[query, filled] = np.inf, NO_ID
+
+
+@kernel
+def _clear(collector: FewNearest) -> None:
+    for query in range(len(collector.bounds)):
+        collector.bounds[query], collector.filled[query] = np.inf, 0
+        for slot in range(collector.distances.shape[1]):
+            collector.distances[query, slot], collector.ids[query, slot] = np.inf, NO_ID
+
+
+def nearest_collector(queries: int, wanted: Wanted) -> FewNearest:
+    few = wanted.slots <= MOST_SORTED
+    shape = (queries, wanted.slots + -wanted.slots % SLOTS if few else wanted.slots * 3 // 2)
+    collector = (FewNearest if few else ManyNearest)(
+        np.empty(queries),
+        aligned_empty(shape, np.float64),
+        aligned_empty(shape, np.int64),
+        np.empty(queries, np.int64),
+        wanted,
+    )
+    _clear(collector)
+    return collector
+
+
+@kernel
+def write_nearest(collector: Any, places: Array, distances: Array, ids: Array) -> None:
+    """Copy each query's sorted slots to its place in the results."""
+    for query in range(len(places)):
+        collector.settle(query)
+        place = places[query]
+        for slot in range(distances.shape[1]):
+            distances[place, slot] = collector.distances[query, slot]
+            ids[place, slot] = collector.ids[query, slot]
+
+
+@methods
+class Within(NamedTuple):
+    """Counts every row inside the bound, and lists them for as long as there is space."""
+
+    bounds: Array
+    counts: Array
+    queries: Array
+    distances: Array
+    ids: Array
+    found: Array  # one number: the sum of the counts
+
+    def room(self) -> int:
+        return NO_ID
+
+    def offer(self, query: int, distance: float, id_: int) -> None:
+        inside = distance <= self.bounds[np.uintp(query)]
+        entry = np.uintp(min(self.found[0], len(self.ids) - 1))
+        self.queries[entry], self.distances[entry], self.ids[entry] = query, distance, id_
+        self.counts[np.uintp(query)] += inside
+        self.found[0] += inside
+
+
+def within_collector(radii: Array, space: int) -> Within:
+    entries = space + 1  # the last entry takes whatever does not fit
+    return Within(
+        radii,
+        np.zeros(len(radii), np.int64),
+        np.empty(entries, np.int32),
+        np.empty(entries),
+        np.empty(entries, np.int64),
+        np.zeros(1, np.int64),
+    )
+
+
+@kernel
+def write_within(collector: Within, starts: Array, distances: Array, ids: Array) -> None:
+    """Copy each query's rows, sorted, to its start in the results. This uses up `starts`."""
+    for entry in range(collector.found[0]):
+        query = collector.queries[entry]
+        distances[starts[query]] = collector.distances[entry]
+        ids[starts[query]] = collector.ids[entry]
+        starts[query] += 1
+    for query in range(len(starts)):
+        sort(distances, ids, starts[query] - collector.counts[query], starts[query])

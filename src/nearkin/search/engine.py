@@ -1,0 +1,32 @@
+"""What the index asks of a search algorithm."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from nearkin._runtime.jit import Array
+from nearkin.metrics.base import Metric
+
+
+class Engine(ABC):
+    """Holds its own copy of some rows, and offers a collector every one that it may want."""
+
+    name = "brute"
+    batch_size = 512  # the most queries in one call
+    batch_step = 1  # a batch of fewer queries takes just as long
+    can_sample = False  # whether `search` takes a `stride`
+
+    metric: Metric
+    count: int
+    cost: float  # of one query, very roughly, in nanoseconds
+
+    @abstractmethod
+    def search(self, queries: Any, roster: Any, collector: Any, stride: int = 1) -> None:
+        """Search every `stride`-th row for a batch of valid queries."""
+
+    @abstractmethod
+    def rows(self) -> Any:
+        """Return the rows in their given order, maybe as a read-only view."""
+
+    def arrange(self, queries: Any, n_jobs: int | None) -> Array | None:
+        """Return an order in which these queries are quicker to answer, if there is one."""
+        return None

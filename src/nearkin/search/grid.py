@@ -1,0 +1,119 @@
+"""Byte codes for rows: the nearest point of a regular grid, with 256 places on each axis.
+
+Values outside the grid move to its edge first. That brings no two points further apart, so it
+costs the bound nothing, and a few outliers cannot coarsen the grid for all other rows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen, kernel
+from nearkin._runtime.pool import row_blocks, run_all
+from nearkin._runtime.simd import convert, floor, fold_sum, larger, load, smaller, splat, store, where
+from nearkin.metrics.base import Metric, Queries
+from nearkin.metrics.norms import STRAND_NUMBERS, STRANDS, Chebyshev, Euclidean, Manhattan, Norm, padding, strand_values
+from nearkin.search.rosters import scattered
+from nearkin.search.screens import QUERY_SPACING, ChebyshevGrid, EuclideanGrid, ManhattanGrid
+
+SCREENS: dict[type, tuple[Any, Any]] = {
+    Euclidean: (EuclideanGrid, np.int32),
+    Manhattan: (ManhattanGrid, np.int64),
+    Chebyshev: (ChebyshevGrid, np.int32),
+}
+WIDTHS = range(4, 1 << 15)  # narrower codes save nothing; wider ones overflow 32-bit totals
+SAMPLE_ROWS = 256
+
+
+@kernel
+def _encode(
+    norm: Norm,
+    points: Array,
+    origin: Array,
+    scale: float,
+    spacing: int,
+    pivot: float,
+    codes: Array,
+    errors: Array,
+    moments: Array,
+) -> None:
+    """Round to every `spacing`-th place, down from 255. A code x has the moment x.(x - pivot)."""
+    width = points.shape[1]
+    for row in range(len(points)):
+        misses = products = splat(0.0, STRANDS)
+        for axis in range(0, width, STRANDS):
+            places = (strand_values(points[row], axis, width) - load(origin, axis, STRANDS)) * scale
+            places = smaller(larger(places, 0.0), 255.0)
+            nearest = 255.0 - floor((255.0 - places) * (1 / spacing) + 0.49) * spacing
+            nearest = where(load(STRAND_NUMBERS, 0, STRANDS) < width - axis, nearest, 0.0)
+            store(codes[row], axis, convert(convert(nearest, np.int32), np.uint8))
+            misses = norm.combine(misses, norm.term(places - nearest))
+            products = products + nearest * (nearest - pivot)
+        errors[row] = norm.finish(norm.fold(misses), width)
+        moments[row] = fold_sum(products)
+
+
+def _lay_out(sample: Array) -> tuple[Array, float]:
+    """Choose the grid's origin and its steps per unit."""
+    columns = np.sort(sample.T.astype(np.float64, order="C"), axis=1)
+    tail = len(sample) // 64
+    lowest, low, high, highest = (columns[:, rank] for rank in (0, tail, -1 - tail, -1))
+    span = float((highest - lowest).max())
+    if span <= 255 and (columns == np.rint(columns)).all():
+        scale = 1.0  # small integers lose nothing
+    else:
+        span = min(span, 3 * float((high - low).max())) or span
+        scale = 255 / max(span, 1e-140)
+    # Centre each column, but keep its least value, often a common one, on a grid point.
+    anchor = np.where((highest - lowest) * scale <= 255.001, lowest, low)
+    top = np.where(anchor == lowest, np.minimum(highest, high + (high - low)), high)
+    return anchor - np.floor((255 - (top - anchor) * scale).clip(0) / 2) / scale, scale
+
+
+class Grid:
+    """The codes of a set of rows. Rows of bytes are their own codes."""
+
+    def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
+        self.norm, self.width = metric.norm, rows.shape[1]
+        self.screen_class, self.word = SCREENS[type(self.norm)]
+        self.is_copy = rows.dtype == np.uint8 and not metric.transforms
+        self.origin, self.scale = np.zeros(self.width + -self.width % STRANDS), 1.0
+        if not self.is_copy:
+            sample, _ = metric.coordinates(rows[scattered(len(rows), SAMPLE_ROWS)])
+            self.origin[: self.width], self.scale = _lay_out(sample)
+        self.codes = np.empty((len(rows), len(self.origin)), np.uint8)
+        self.biases = np.empty(len(rows), np.int32)
+
+        def encode(block: slice) -> float:
+            points, rounding = metric.coordinates(rows[block])
+            errors, moments = self._encode(points, rounding, 1, 254.0, self.codes[block])
+            self.biases[block] = np.floor(moments / (2 * QUERY_SPACING))
+            return float(errors.max())
+
+        self.error = max(run_all(encode, row_blocks(rows), n_jobs))
+        self.codes = frozen(self.codes)
+
+    @staticmethod
+    def suits(metric: Metric, width: int) -> bool:
+        return type(metric.norm) in SCREENS and width in WIDTHS
+
+    def _encode(
+        self, points: Array, rounding: float, spacing: int, pivot: float, codes: Array
+    ) -> tuple[Array, Array]:
+        errors, moments = np.empty(len(points)), np.empty(len(points))
+        _encode(self.norm, frozen(points), self.origin, self.scale, spacing, pivot, codes, errors, moments)
+        # A place on the grid is itself rounded, by less than 1e-12 steps on each axis.
+        return errors + (rounding * self.scale + 1e-9) * self.width, moments
+
+    def screen(self, queries: Queries) -> tuple[Any, Array]:
+        """Return a screen for these queries, and their words."""
+        codes = np.empty((len(queries.coordinates), len(self.origin)), np.uint8)
+        signed = self.screen_class is EuclideanGrid
+        spacing = QUERY_SPACING if signed else 1
+        errors, squares = self._encode(queries.coordinates, queries.error, spacing, 0.0, codes)
+        if signed:
+            codes = (127 - codes).view(np.int8) // np.int8(spacing)
+        words = codes.view(self.word)[:, : -(-self.width // np.dtype(self.word).itemsize)]
+        slack = padding(self.width)
+        errors = (errors + self.error) * slack
+        return self.screen_class(self.codes.view(self.word), self.biases, self.scale * slack, errors, squares), words

@@ -1,0 +1,200 @@
+"""The public search index."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import check_n_jobs, spans
+from nearkin.metrics.general import PrecomputedMetric
+from nearkin.metrics.names import MetricName, make_metric
+from nearkin.search.batches import Neighbourhoods, Searcher
+from nearkin.search.collectors import NO_ID, SLOTS, Wanted
+from nearkin.search.planner import ALGORITHMS
+from nearkin.search.store import Store
+from nearkin.search.validation import (
+    as_radii,
+    as_rows,
+    check_count,
+    check_domain,
+    largest_magnitude,
+)
+
+SMALLEST_SCALE = 1e-140  # below it, squared gaps underflow
+
+
+class Index:
+    """Exact nearest-neighbour search.
+
+    Distances are what direct differences give in float64, and neighbours are ordered by distance
+    and then by id, whatever the algorithm, the batch or the number of threads. Any number of
+    threads may query at once, but not while one adds or removes rows.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_rows, n_columns)
+        The rows, which get the ids 0 to n_rows - 1. The index keeps its own copy.
+    metric : str or callable, default="euclidean"
+        A name that scikit-learn or SciPy knows, "precomputed", or a function of two rows.
+    p : float, default=2
+        The power of the "minkowski" metric.
+    metric_params : dict, optional
+        `w` for "minkowski", `V` for "seuclidean", `VI` or `V` for "mahalanobis", or the keyword
+        arguments of a callable. Variances that are left out are taken from X.
+    algorithm : {"auto", "kd_tree", "brute"}, default="auto"
+        "auto" tries both on a sample of X. The choice affects only speed.
+    device : {"cpu"}, default="cpu"
+    n_jobs : int, optional
+        The number of threads; by default, all usable cores.
+
+    Examples
+    --------
+    >>> Index([[0, 0], [3, 4], [6, 8]]).query([[0, 0]], k=2)
+    (array([[0., 5.]]), array([[0, 1]]))
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        metric: MetricName = "euclidean",
+        *,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        device: str = "cpu",
+        n_jobs: int | None = None,
+    ) -> None:
+        if algorithm not in ALGORITHMS:
+            raise ValueError(f"algorithm must be one of {ALGORITHMS}, got {algorithm!r}.")
+        if device != "cpu":
+            raise ValueError(f"device must be 'cpu', got {device!r}.")
+        check_n_jobs(n_jobs)
+        rows = as_rows(X, "X", metric)
+        peak = largest_magnitude(rows, "X", metric == "nan_euclidean", n_jobs)
+        self._metric = make_metric(metric, p, metric_params, rows)
+        check_domain(rows, "X", peak, self._metric)
+        if 0 < peak < SMALLEST_SCALE and self._metric.norm.p == 2:
+            raise ValueError(f"X holds no magnitude above {peak:.3g}, so distances would underflow. Rescale the data.")
+        if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
+            raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
+        self.n_features: int = rows.shape[1]
+        self._is_sparse = not isinstance(rows, np.ndarray)
+        self._store = Store(rows, self._metric, algorithm, n_jobs)
+
+    def __len__(self) -> int:
+        return self._store.count
+
+    def __repr__(self) -> str:
+        return (
+            f"<Index of {len(self):,} rows x {self.n_features:,} columns, "
+            f"metric={self._metric.name!r}, algorithm={self.algorithm!r}>"
+        )
+
+    @property
+    def algorithm(self) -> str:
+        """The algorithm that searches most of the rows: "kd_tree" or "brute"."""
+        return self._store.segments[0].engine.name if len(self) else "brute"
+
+    @property
+    def ids(self) -> Array:
+        """The ids of the stored rows, ascending. A self-query answers in this order."""
+        return self._store.ids()
+
+    @property
+    def rows(self) -> Any:
+        """The stored rows, in the order of `ids`. Changing them does not change the index."""
+        return self._store.contents()[0]
+
+    def query(self, Q: Any = None, k: int = 1) -> tuple[Array, Array]:
+        """Find the k nearest rows.
+
+        Parameters
+        ----------
+        Q : array-like of shape (n_queries, n_columns), or None
+            None asks for every stored row's neighbours, the row itself left out.
+        k : int, default=1
+
+        Returns
+        -------
+        distances : float64 array of shape (n_queries, k)
+        ids : int64 array of shape (n_queries, k)
+        """
+        k = self._check_k(k, Q is None)
+        slots = k + (Q is None)
+        distances, ids = self._store.searcher().nearest(self._queries(Q), Wanted(slots, slots), slots)
+        self._check_complete(ids[:, -1])
+        if Q is not None:
+            return distances, ids
+        others = ids != self.ids[:, None]
+        others[others.all(axis=1), -1] = False  # copies with lower ids crowded the row out
+        return distances[others].reshape(-1, k), ids[others].reshape(-1, k)
+
+    @overload
+    def query_radius(self, Q: Any, r: ArrayLike, *, count_only: Literal[True]) -> Array: ...
+    @overload
+    def query_radius(self, Q: Any, r: ArrayLike, *, count_only: Literal[False] = False) -> tuple[Array, Array]: ...
+    def query_radius(self, Q: Any, r: ArrayLike, *, count_only: bool = False) -> Any:
+        """Find the rows at distance `r` or less.
+
+        Parameters
+        ----------
+        Q : array-like of shape (n_queries, n_columns), or None
+            None asks for every stored row's neighbours, the row itself left out.
+        r : float or array-like of shape (n_queries,)
+        count_only : bool, default=False
+            Return only the number of rows for each query, as an int64 array.
+
+        Returns
+        -------
+        distances, ids : object arrays of shape (n_queries,)
+            Each holds one array for each query, ordered by distance and then by id.
+        """
+        if count_only and (Q is not None or self._metric.is_zero_to_itself):
+            queries = self._queries(Q)
+            counts = self._store.searcher().count_within(queries, as_radii(r, queries.shape[0]))
+            return counts - (Q is None)
+        found = self._within(Q, r)
+        return np.diff(found.starts) if count_only else found.split()
+
+    def add(self, X: Any) -> Array:
+        """Store more rows, and return their ids. Ids count up, and are never used twice."""
+        if isinstance(self._metric, PrecomputedMetric):
+            raise ValueError("Rows cannot be added to an index of precomputed distances.")
+        return self._store.add(self._checked(X, "X"))
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Remove the rows with these ids. If one is unknown, none is removed."""
+        if isinstance(self._metric, PrecomputedMetric):
+            raise ValueError("Rows cannot be removed from an index of precomputed distances.")
+        self._store.remove(np.asarray(ids))
+
+    def _within(self, Q: Any, r: ArrayLike, copies: int = NO_ID) -> Neighbourhoods:
+        queries = self._queries(Q)
+        found = self._store.searcher().within(queries, as_radii(r, queries.shape[0]), copies)
+        return found.without(self.ids) if Q is None and copies == NO_ID else found
+
+    def _check_k(self, k: Any, is_self_query: bool) -> int:
+        k = check_count(k, "k")
+        if k + is_self_query > len(self):
+            others = " besides the query itself" if is_self_query else ""
+            raise ValueError(f"k={k} is more than the {max(len(self) - is_self_query, 0)} rows in the index{others}.")
+        return k
+
+    def _check_complete(self, last_ids: Array) -> None:
+        if isinstance(self._metric, PrecomputedMetric) and (last_ids == NO_ID).any():
+            raise ValueError("A row of the precomputed graph stores fewer neighbors than are required.")
+
+    def _queries(self, Q: Any) -> Any:
+        if not self._store.count:
+            raise ValueError("The index is empty: all its rows were removed.")
+        return self.rows if Q is None else self._checked(Q, "Q")
+
+    def _checked(self, data: Any, name: str) -> Any:
+        metric = self._metric
+        rows = as_rows(data, name, metric.name)
+        if rows.shape[1] != self.n_features:
+            raise ValueError(f"{name} has {rows.shape[1]} columns, but the index has {self.n_features}.")
+        check_domain(rows, name, largest_magnitude(rows, name, metric.allows_nan, self._store.n_jobs), metric)
+        return rows

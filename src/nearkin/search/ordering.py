@@ -1,0 +1,76 @@
+"""Selecting and sorting neighbours in place, by distance and then by id."""
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, helper, subroutine
+from nearkin._runtime.simd import stack_array
+
+SHORT_RUN = 12
+
+
+@helper
+def precedes(distance: float, id_: int, other_distance: float, other_id: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (id_ < other_id))
+
+
+@subroutine
+def _partition(distances: Array, ids: Array, start: int, stop: int) -> int:
+    """Move one neighbour to its final place, with all that precede it in front."""
+    # The median of three scattered places: no natural order of the input makes this quadratic.
+    third = (stop - start) // 3
+    a = start + (start * 7919 + stop * 104729) % third
+    b, c = a + third, a + 2 * third
+    a_b = precedes(distances[a], ids[a], distances[b], ids[b])
+    b_c = precedes(distances[b], ids[b], distances[c], ids[c])
+    a_c = precedes(distances[a], ids[a], distances[c], ids[c])
+    middle = b if a_b == b_c else c if a_b == a_c else a
+    pivot, pivot_id, last = distances[middle], ids[middle], stop - 1
+    distances[middle], ids[middle] = distances[last], ids[last]
+    border = np.uintp(start)
+    for place in range(np.uintp(start), np.uintp(last)):  # swaps always, so it never mispredicts
+        distance, id_ = distances[place], ids[place]
+        distances[place], ids[place] = distances[border], ids[border]
+        distances[border], ids[border] = distance, id_
+        border += np.uintp(precedes(distance, id_, pivot, pivot_id))
+    distances[last], ids[last] = distances[border], ids[border]
+    distances[border], ids[border] = pivot, pivot_id
+    return np.intp(border)  # type: ignore[return-value]
+
+
+@subroutine
+def _sort_run(distances: Array, ids: Array, start: int, stop: int) -> None:
+    for place in range(start + 1, stop):
+        distance, id_ = distances[place], ids[place]
+        while place > start and precedes(distance, id_, distances[place - 1], ids[place - 1]):
+            distances[place], ids[place] = distances[place - 1], ids[place - 1]
+            place -= 1
+        distances[place], ids[place] = distance, id_
+
+
+@subroutine
+def select(distances: Array, ids: Array, stop: int, rank: int) -> None:
+    """Put the neighbour of this rank in its place, after all that precede it."""
+    start = np.intp(0)
+    while stop - start > SHORT_RUN:
+        border = _partition(distances, ids, start, stop)
+        if border == rank:
+            return
+        start, stop = (border + 1, stop) if border < rank else (start, border)
+    _sort_run(distances, ids, start, stop)
+
+
+@subroutine
+def sort(distances: Array, ids: Array, start: int, stop: int) -> None:
+    postponed = stack_array(128, np.int64)  # the longer part waits, so 64 pairs are enough
+    postponed[0], postponed[1], depth = start, stop, 2
+    while depth:
+        depth -= 2
+        start, stop = postponed[depth], postponed[depth + 1]
+        while stop - start > SHORT_RUN:
+            border = _partition(distances, ids, start, stop)
+            if border - start < stop - border:
+                postponed[depth], postponed[depth + 1], stop = border + 1, stop, border
+            else:
+                postponed[depth], postponed[depth + 1], start = start, border, border + 1
+            depth += 2
+        _sort_run(distances, ids, start, stop)

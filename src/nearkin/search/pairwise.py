@@ -1,0 +1,54 @@
+"""The engine of last resort: it reads blocks of distances that something else has computed."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen, kernel
+from nearkin._runtime.pool import spans
+from nearkin.metrics.base import Metric
+from nearkin.metrics.general import GeneralMetric
+from nearkin.search.engine import Engine
+
+ROWS_PER_BLOCK = 1024
+
+
+@kernel
+def _offer_block(distances: Array, first_row: int, roster: Any, collector: Any) -> None:
+    for query in range(len(distances)):
+        for row in range(distances.shape[1]):
+            if distances[query, row] <= collector.bounds[query]:
+                roster.present(collector, query, distances[query, row], first_row + row)
+
+
+@kernel
+def _offer_graph(starts: Array, rows: Array, distances: Array, roster: Any, collector: Any) -> None:
+    for query in range(len(starts) - 1):
+        for entry in range(starts[query], starts[query + 1]):
+            if distances[entry] <= collector.bounds[query]:
+                roster.present(collector, query, np.float64(distances[entry]), rows[entry])
+
+
+class PairwiseEngine(Engine):
+    batch_size = 64
+
+    def __init__(self, rows: Any, metric: Metric) -> None:
+        self.metric, self.count = metric, rows.shape[0]
+        self.stored = frozen(rows.copy()) if isinstance(rows, np.ndarray) else rows.copy()
+        # Python functions hold the GIL, and may not be safe on threads: they count as free.
+        self.cost = {"callable": 0, "precomputed": 1}.get(metric.name, rows.shape[1]) * self.count
+
+    def rows(self) -> Any:
+        return self.stored
+
+    def search(self, queries: Any, roster: Any, collector: Any, stride: int = 1) -> None:
+        if isinstance(self.metric, GeneralMetric):
+            for block in spans(self.count, ROWS_PER_BLOCK):
+                distances = self.metric.between(queries, self.stored[block])
+                if np.isnan(distances).any():
+                    raise ValueError(f"The {self.metric.name} metric gave NaN for a pair of rows.")
+                _offer_block(frozen(distances), block.start, roster, collector)
+        elif isinstance(queries, np.ndarray):
+            _offer_block(frozen(queries.astype(np.float64, copy=False)), 0, roster, collector)
+        else:
+            _offer_graph(queries.indptr, queries.indices, queries.data, roster, collector)

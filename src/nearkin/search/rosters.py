@@ -1,0 +1,91 @@
+"""Rosters turn an engine's row numbers into ids. One row may stand for many copies of itself."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen, kernel, methods
+
+COPIES_WORTH_GROUPING = 2  # other copies of the average row
+
+
+@methods
+class Numbered(NamedTuple):
+    """The rows' ids are consecutive."""
+
+    first_id: int = 0
+
+    def present(self, collector: Any, query: int, distance: float, row: int) -> None:
+        collector.offer(query, distance, self.first_id + row)
+
+
+@methods
+class Listed(NamedTuple):
+    """Row r stands for `ids[starts[r] : starts[r + 1]]`, which ascend."""
+
+    starts: Array
+    ids: Array
+    removed: Array  # by id
+    most: int  # of a row's ids that one query can use
+
+    def present(self, collector: Any, query: int, distance: float, row: int) -> None:
+        left = self.most
+        for entry in range(self.starts[row], self.starts[row + 1]):
+            if left == 0 or distance > collector.bounds[query]:
+                break
+            if not self.removed[self.ids[entry]]:
+                collector.offer(query, distance, self.ids[entry])
+                left -= 1
+
+
+@kernel
+def _number_rows(words: Array, table: Array, groups: Array, firsts: Array) -> int:
+    """Number the distinct rows in order of appearance, through a hash table of those numbers."""
+    distinct = 0
+    for row in range(len(words)):
+        mixed = np.uint64(0)
+        for column in range(words.shape[1]):
+            mixed = (mixed ^ words[row, column]) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(32)
+        slot = np.int64(mixed) & (len(table) - 1)
+        while table[slot] >= 0:
+            differences = 0
+            for column in range(words.shape[1]):
+                differences += words[row, column] != words[firsts[table[slot]], column]
+            if not differences:
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot], firsts[distinct] = distinct, row
+            distinct += 1
+        groups[row] = table[slot]
+    return distinct
+
+
+def _group(rows: Array) -> tuple[Array, Array]:
+    table = np.full(2 << len(rows).bit_length(), -1, np.int32)
+    groups, firsts = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
+    distinct = _number_rows(frozen(rows.view(f"u{rows.itemsize}")), table, groups, firsts)
+    return groups, firsts[:distinct]
+
+
+def scattered(count: int, size: int) -> Array:
+    """Pick up to `size` different numbers below `count`, evenly but with no period, ascending."""
+    if size >= count:
+        return np.arange(count)
+    edges = np.arange(size + 1) * count // size
+    golden_fractions = np.arange(size) * 0.6180339887498949 % 1
+    return edges[:-1] + (golden_fractions * np.diff(edges)).astype(np.int64)
+
+
+def group_copies(rows: Array) -> tuple[Array, Array] | None:
+    """Return each row's group and each group's first row, if a sample shows many copies."""
+    count = len(rows)
+    if count < 64:
+        return None
+    # Truly random places, since copies often stand side by side.
+    places = np.unique(np.random.default_rng(0).integers(count, size=4 * math.isqrt(count)))
+    sizes = np.bincount(_group(rows[places])[0])
+    chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2
+    return _group(rows) if chance_of_a_match * count > COPIES_WORTH_GROUPING else None

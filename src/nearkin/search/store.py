@@ -1,0 +1,103 @@
+"""An index's rows, in segments of falling size, so that adding or removing rebuilds little.
+
+A new segment absorbs those before it that are less than `GROWTH` times its size. Each row is thus
+rebuilt a logarithmic number of times, and a query visits a logarithmic number of segments.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array
+from nearkin.metrics.base import Metric
+from nearkin.search.batches import Searcher
+from nearkin.search.segment import Segment
+from nearkin.search.validation import MOST_ROWS
+
+GROWTH = 4
+
+
+def _stack(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")
+
+
+class Store:
+    def __init__(self, rows: Any, metric: Metric, algorithm: str, n_jobs: int | None) -> None:
+        self.metric, self.algorithm, self.n_jobs = metric, algorithm, n_jobs
+        self.count = self.next_id = int(rows.shape[0])
+        self.removed = np.zeros(self.count, bool)  # by id; longer than needed once rows are added
+        self.segments = [Segment(rows, 0, metric, algorithm, n_jobs)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep what defines the index, and nothing that depends on the processor."""
+        return {**vars(self), "segments": [segment.contents() for segment in self.segments]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.removed = self.removed.copy()  # it may have been loaded read-only
+        self.segments = [self._segment(*self._alive([part])) for part in state["segments"]]
+
+    def searcher(self) -> Searcher:
+        return Searcher(self.segments, self.removed, self.n_jobs)
+
+    def ids(self) -> Array:
+        return np.flatnonzero(~self.removed[: self.next_id])
+
+    def contents(self) -> tuple[Any, Array]:
+        if not self.count:
+            raise ValueError("The index is empty: all its rows were removed.")
+        return self._alive([segment.contents() for segment in self.segments])
+
+    def add(self, rows: Any) -> Array:
+        added = rows.shape[0]
+        if self.next_id + added > MOST_ROWS:
+            raise ValueError(f"An index can give out at most {MOST_ROWS:,} ids.")
+        ids = np.arange(self.next_id, self.next_id + added)
+        if ids[-1] >= len(self.removed):
+            self.removed = np.pad(self.removed, (0, added + len(self.removed) // 4))
+        kept, size = len(self.segments), added
+        while kept and self.segments[kept - 1].size < GROWTH * size:
+            kept -= 1
+            size += self.segments[kept].size
+        parts = [*(segment.contents() for segment in self.segments[kept:]), (rows, ids)]
+        self.segments = [*self.segments[:kept], self._segment(*self._alive(parts))]
+        self.count, self.next_id = self.count + added, self.next_id + added
+        return ids
+
+    def remove(self, ids: Array) -> None:
+        if not ids.size:
+            return
+        if ids.dtype.kind not in "iu":
+            raise ValueError(f"ids must be integers, not {ids.dtype}.")
+        ids = np.unique(ids)
+        unknown = (ids < 0) | (ids >= self.next_id)
+        unknown[~unknown] = self.removed[ids[~unknown]]
+        if unknown.any():
+            raise ValueError(f"The index has no row with id {ids[unknown][0]}.")
+        borders = np.searchsorted(ids, [*(segment.first_id for segment in self.segments), self.next_id])
+        self.removed[ids] = True
+        self.count -= len(ids)
+        for segment, removed in zip(self.segments, np.diff(borders), strict=True):
+            segment.removed += int(removed)
+        self.segments = [
+            self._segment(*self._alive([segment.contents()])) if 3 * segment.removed > segment.size else segment
+            for segment in self.segments
+            if segment.removed < segment.size
+        ]
+
+    def _alive(self, parts: list[tuple[Any, Array]]) -> tuple[Any, Array]:
+        rows, ids = _stack([rows for rows, _ in parts]), _stack([ids for _, ids in parts])
+        gone = self.removed[ids]
+        if gone.any():
+            rows, ids = rows[~gone], ids[~gone]
+        return (np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows), ids
+
+    def _segment(self, rows: Any, ids: Array) -> Segment:
+        numbering = int(ids[0]) if ids[-1] - ids[0] == len(ids) - 1 else ids.astype(np.int32)
+        return Segment(rows, numbering, self.metric, self.algorithm, self.n_jobs)

@@ -1,0 +1,174 @@
+"""The scan's loop: screen a strip of rows against some queries, then measure what passed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods, subroutine
+from nearkin._runtime.simd import (
+    REGISTER_BYTES,
+    TILE_BYTES,
+    Lanes,
+    bits,
+    convert,
+    lanes_in,
+    load,
+    load_first,
+    lowest_bit,
+    peek,
+    prefetch,
+    splat,
+    stack_array,
+)
+
+TILE_ROWS = 6
+STRIP_ROWS = 32 * TILE_ROWS
+HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
+PANEL_BYTES = 1 << 17  # of rows that stay in cache while all the queries pass over them
+FEWEST_FOR_TILES = TILE_BYTES // 64 + 1
+
+
+class Hits(NamedTuple):
+    """Rows that passed, each with a bit for every query of the group that it passed for."""
+
+    rows: Array
+    masks: Array
+
+
+@helper
+def _note(hits: Hits, found: int, row: int, mask: int) -> int:
+    hits.rows[np.uintp(found)], hits.masks[np.uintp(found)] = row, mask
+    return found + (mask != 0)
+
+
+@helper
+def _begin(screen: Any, row: int, words: Array) -> Lanes:
+    return convert(splat(screen.begin(row), lanes_in(words, TILE_BYTES)), words)
+
+
+@methods
+class Tiles(NamedTuple):
+    """Groups of queries, one query to a lane. Six rows at a time meet a group in registers."""
+
+    words: Array  # by group, word and lane
+    limits: Array  # by group and lane
+
+    def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
+        words, lanes = self.words[group], lanes_in(self.words, TILE_BYTES)
+        limits = load(self.limits, group * lanes, lanes)
+        start, stop, stride = strip
+        rows, pitch, last = screen.words, screen.words.shape[1], stop - 1
+        found = 0
+        for r0 in range(start, stop, TILE_ROWS * stride):
+            r1, r2 = min(r0 + stride, last), min(r0 + 2 * stride, last)
+            r3, r4 = min(r0 + 3 * stride, last), min(r0 + 4 * stride, last)
+            r5 = min(r0 + 5 * stride, last)
+            t0, t1, t2 = _begin(screen, r0, words), _begin(screen, r1, words), _begin(screen, r2, words)
+            t3, t4, t5 = _begin(screen, r3, words), _begin(screen, r4, words), _begin(screen, r5, words)
+            for word in range(len(words)):
+                queries = load(words, word * lanes, lanes)
+                t0 = screen.advance(t0, queries, peek(rows, r0 * pitch + word), limits)
+                t1 = screen.advance(t1, queries, peek(rows, r1 * pitch + word), limits)
+                t2 = screen.advance(t2, queries, peek(rows, r2 * pitch + word), limits)
+                t3 = screen.advance(t3, queries, peek(rows, r3 * pitch + word), limits)
+                t4 = screen.advance(t4, queries, peek(rows, r4 * pitch + word), limits)
+                t5 = screen.advance(t5, queries, peek(rows, r5 * pitch + word), limits)
+            found = _note(hits, found, r0, bits(screen.passes(t0, limits)))
+            found = _note(hits, found, r0 + stride, bits(screen.passes(t1, limits)))
+            found = _note(hits, found, r0 + 2 * stride, bits(screen.passes(t2, limits)))
+            found = _note(hits, found, r0 + 3 * stride, bits(screen.passes(t3, limits)))
+            found = _note(hits, found, r0 + 4 * stride, bits(screen.passes(t4, limits)))
+            found = _note(hits, found, r0 + 5 * stride, bits(screen.passes(t5, limits)))
+        while found and peek(hits.rows, found - 1) > last:  # the last tile repeated a row
+            found -= 1
+        return found
+
+
+@methods
+class Singles(Tiles):
+    """Groups of one query, its words across the lanes: for too few queries to fill a tile."""
+
+    def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
+        words, lanes = self.words[group], lanes_in(self.words, REGISTER_BYTES)
+        limits, pitch = splat(self.limits[group, 0], lanes), screen.words.shape[1]
+        zeros = convert(splat(0, lanes), words)
+        found = 0
+        for row in range(*strip):
+            totals = zeros
+            for word in range(0, pitch, lanes):
+                values = convert(load_first(screen.words, row * pitch + word, lanes, pitch - word), words)
+                totals = screen.advance(totals, load_first(words, word, lanes, len(words) - word), values, limits)
+            totals = zeros + (screen.across(totals) + screen.begin(row))
+            found = _note(hits, found, row, bits(screen.passes(totals, limits)) & 1)
+        return found
+
+
+def group_queries(words: Array) -> Tiles:
+    count, width = words.shape
+    if count < FEWEST_FOR_TILES:
+        return Singles(words.copy()[:, :, None], np.empty((count, 1), words.dtype))
+    lanes = TILE_BYTES // words.itemsize
+    whole, groups = count // lanes, -(-count // lanes)
+    tiles = aligned_empty((groups, width, lanes), words.dtype)
+    by_query = tiles.transpose(0, 2, 1)
+    by_query[:whole] = words[: whole * lanes].reshape(whole, lanes, width)
+    by_query[whole:] = 0
+    by_query[whole:, : count - whole * lanes] = words[whole * lanes :]
+    return Tiles(tiles, np.zeros((groups, lanes), words.dtype))
+
+
+@subroutine
+def _sift(groups: Tiles, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
+    """Kept out of line, so that the tile has the registers to itself."""
+    return groups.sift(screen, group, strip, hits)
+
+
+@kernel
+def sweep(
+    screen: Any,
+    groups: Tiles,
+    measure: Any,
+    operands: Array,
+    rows: Array,
+    first_row: int,
+    stride: int,
+    roster: Any,
+    collector: Any,
+) -> int:
+    """Offer every `stride`-th row that passes. Return how many were measured in vain."""
+    hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
+    lanes, limits = groups.limits.shape[1], groups.limits
+    for query in range(len(operands)):
+        limits[query // lanes, query % lanes] = screen.cutoff(query, measure.radius(collector.bounds[query]))
+    row_bytes = screen.words.shape[1] * screen.words.itemsize
+    panel = stride * STRIP_ROWS * max(1, PANEL_BYTES // (STRIP_ROWS * row_bytes))
+    line = 64 // rows.itemsize
+    in_vain = 0
+    for panel_start in range(0, len(rows), panel):
+        panel_stop = min(panel_start + panel, len(rows))
+        for group in range(len(limits)):
+            members = len(operands) - group * lanes
+            real = -1 if members >= 64 else (1 << members) - 1
+            start = panel_start
+            while start < panel_stop:
+                # Limits fall fast at first, so early strips are short.
+                tiles = 1 + (first_row + start) // (4 * TILE_ROWS * stride)
+                stop = min(start + stride * min(tiles * TILE_ROWS, STRIP_ROWS), panel_stop)
+                found = _sift(groups, screen, group, (start, stop, stride), hits)
+                for hit in range(found):
+                    for column in range(0, min(rows.shape[1], 8 * line), line):
+                        prefetch(rows, hits.rows[hit] * rows.shape[1] + column)
+                for hit in range(found):
+                    row, mask = hits.rows[hit], hits.masks[hit] & real
+                    while mask:
+                        lane = np.uintp(lowest_bit(mask))
+                        mask &= mask - 1
+                        query = np.uintp(group * lanes) + lane
+                        distance = measure.distance(operands[query], rows[np.uintp(row)])
+                        if distance > collector.bounds[query]:
+                            in_vain += 1
+                            continue
+                        roster.present(collector, np.intp(query), distance, first_row + row)
+                        limits[group, lane] = screen.cutoff(query, measure.radius(collector.bounds[query]))
+                start = stop
+    return in_vain

@@ -1,0 +1,169 @@
+"""Turning what users pass into the few forms that kernels take, or refusing it by name."""
+
+import sys
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen, kernel
+from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
+from nearkin._runtime.simd import bits, fold_max, larger, load_first, splat
+from nearkin.metrics.base import Metric
+
+NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
+MOST_ROWS = 2**31 - 2
+
+
+def is_sparse(data: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # if it is not loaded, nothing can be sparse
+    return sparse is not None and bool(sparse.issparse(data))
+
+
+def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
+    """Return a C-ordered 2-D array of float64, float32 or uint8, or a canonical CSR array."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype in NATIVE and data.size:
+        return np.ascontiguousarray(data)
+    if is_sparse(data):
+        _check_shape(data.shape, name)
+        return _as_csr(data, name)
+    if np.ma.is_masked(data):
+        data = data.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: its rows differ in length.") from error
+    compares_codes = metric_name in ("hamming", "matching")
+    if compares_codes and array.ndim == 1 and array.size and isinstance(array[0], str | bytes):
+        array = _characters(array, name)
+    _check_shape(array.shape, name)
+    if compares_codes and array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) > 2**53:
+        raise ValueError(f"{name} holds codes beyond 2**53, which float64 cannot tell apart.")
+    return np.ascontiguousarray(_as_numbers(array, name))
+
+
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) == 2 and 0 in shape:
+        what = "sample(s)" if shape[0] == 0 else "feature(s)"
+        raise ValueError(f"{name} is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is required.")
+    if 0 in shape:
+        raise ValueError(f"{name} is empty.")
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be a 2-D array of rows, got shape {shape}. Reshape your data with "
+            "reshape(1, -1) if it is one row, or reshape(-1, 1) if it is one column."
+        )
+    if shape[0] > MOST_ROWS:
+        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+
+
+def _characters(strings: Array, name: str) -> Array:
+    strings = np.array(strings.tolist())
+    lengths = np.strings.str_len(strings)
+    if lengths.min() != lengths.max():
+        raise ValueError(
+            f"The strings in {name} must be of equal length, but have {lengths.min()} to "
+            f"{lengths.max()} characters."
+        )
+    codes = strings.view(np.uint8 if strings.dtype.kind == "S" else np.uint32)
+    return codes.reshape(len(strings), -1)[:, : lengths[0]]
+
+
+def _as_numbers(array: Array, name: str) -> Array:
+    """Choose the narrowest native type that holds the values."""
+    kind = array.dtype.kind
+    if array.dtype in NATIVE:
+        return array
+    if kind == "b":
+        return array.view(np.uint8)
+    if kind in "iu":
+        low, high = int(array.min()), int(array.max())
+        small = np.uint8 if low >= 0 and high <= 255 else np.float32
+        return array.astype(small if max(-low, high) <= 2**24 else np.float64, order="C")
+    if kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if kind not in "fO":
+        raise ValueError(f"{name} must hold numbers, not {'strings' if kind in 'SUT' else array.dtype}.")
+    try:
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32 if array.itemsize <= 4 else np.float64, order="C")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise NotNumeric(f"{name} must hold numbers only: {error}") from error
+
+
+class NotNumeric(ValueError, TypeError):
+    """Also a TypeError, which is what scikit-learn raises for a cell such as a dict."""
+
+
+def _as_csr(matrix: Any, name: str) -> Any:
+    from scipy.sparse import csr_array
+
+    if matrix.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    rows = csr_array(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64, copy=True)
+    rows.check_format()
+    rows.sum_duplicates()
+    return rows
+
+
+@kernel
+def _survey(values: Array) -> tuple[float, bool]:
+    """Return the largest magnitude other than NaN, and whether there is a NaN."""
+    peaks, numbers = abs(load_first(values, 0, 32, 0)), 2**32 - 1
+    for start in range(0, values.size, 32):
+        lanes = abs(load_first(values, start, 32, min(values.size - start, 32)))
+        peaks, numbers = larger(lanes, peaks), numbers & bits(lanes == lanes)
+    return fold_max(peaks), numbers != 2**32 - 1
+
+
+def largest_magnitude(rows: Any, name: str, allows_nan: bool, n_jobs: int | None) -> float:
+    """Return the largest magnitude in the rows, having checked that all are finite."""
+    values = rows if type(rows) is np.ndarray else rows.data[:, None]
+    if values.dtype == np.uint8:
+        return 255.0
+    if values.nbytes <= BLOCK_BYTES:
+        peak, has_nan = _survey(frozen(values))
+    else:
+        parts = run_all(lambda block: _survey(frozen(values[block])), row_blocks(values), n_jobs)
+        peak, has_nan = max(peak for peak, _ in parts), any(nan for _, nan in parts)
+    if has_nan and not allows_nan:
+        raise ValueError(
+            f"Input {name} contains NaN{_where(rows, np.isnan)}. Fill in the missing values, or "
+            "use metric='nan_euclidean'."
+        )
+    if peak == np.inf:
+        raise ValueError(f"Input {name} contains infinity{_where(rows, np.isinf)}.")
+    return peak
+
+
+def _where(rows: Any, is_bad: Any) -> str:
+    if type(rows) is not np.ndarray:
+        return ""
+    row, column = divmod(int(is_bad(rows).argmax()), rows.shape[1])
+    return f", first in row {row}, column {column}"
+
+
+def check_domain(rows: Any, name: str, peak: float, metric: Metric) -> None:
+    limit = metric.largest_value(rows.shape[1])
+    if peak > limit:
+        raise ValueError(
+            f"{name} holds a value of magnitude {peak:.3g}; beyond {limit:.3g} a distance could "
+            "overflow. Rescale the data."
+        )
+    metric.check(rows)
+
+
+def check_count(value: Any, name: str) -> int:
+    if type(value) is not int and (not isinstance(value, Integral) or isinstance(value, bool)) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, got {value!r}.")
+    return int(value)
+
+
+def as_radii(radius: Any, count: int) -> Array:
+    try:
+        radii = np.broadcast_to(np.asarray(radius, np.float64), count)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"The radius must be one number, or one for each of the {count} queries.") from error
+    if not (radii >= 0).all():
+        raise ValueError("A radius cannot be negative or NaN.")
+    return radii
