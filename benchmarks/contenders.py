@@ -5,6 +5,8 @@ Conversions that a library needs, such as to float32 or packed bits, are made be
 starts. For a self-query, peers are asked for k + 1 neighbours of the rows.
 """
 
+import os
+
 import numpy as np
 from datasets import Unavailable
 from scipy import sparse
@@ -62,7 +64,7 @@ def flannrust(job, rows, queries, k):
     _require(metric and _is_narrow(rows))
 
     def run():
-        tree = KDTree(rows, metric=metric, threads=-1)
+        tree = KDTree(rows, metric=metric, threads=os.cpu_count())
         if job.radius:
             return tree.query_radius(queries, job.radius**2, workers=-1)[0]
         return tree.query(queries, k, workers=-1)[1]

@@ -22,9 +22,9 @@ PATIENCE = 3  # a peer is stopped once it is this many times slower than the fas
 
 
 def best_time(run, report=lambda seconds, result: None):
-    """Return the least time of repeated runs: at least two, so that one is warm."""
+    """Return the least time of repeated runs: at least two, so that one is warm, and more if short."""
     best, runs, began = np.inf, 0, time.perf_counter()
-    while runs < 2 or time.perf_counter() - began < SECONDS_OF_REPEATS:
+    while runs < (4 if best < 1 else 2) or time.perf_counter() - began < SECONDS_OF_REPEATS:
         start = time.perf_counter()
         result = run()
         best, runs = min(best, time.perf_counter() - start), runs + 1

@@ -18,6 +18,7 @@ from nearkin._runtime.simd import (
     load,
     load_first,
     multiply_add,
+    opaque,
     peek,
     smaller,
     splat,
@@ -55,11 +56,13 @@ def total_of(norm: Any, query: Array, row: Array, scales: Array | None) -> float
                 gaps = gaps * load(scales, axis, STRANDS)
             totals = norm.combine(totals, norm.term(gaps))
         total = norm.fold(totals)
-    for axis in range(whole, width):
+    axis = whole
+    while axis < width:
         gap = peek(query, axis) - peek(row, axis)
         if scales is not None:
             gap = gap * peek(scales, axis)
         total = norm.combine(total, norm.term(gap))
+        axis = opaque(axis + 1)
     return total
 
 
@@ -94,6 +97,10 @@ class Norm(NamedTuple):
         """Add terms for a screen: they may be too small, but too large only by rounding."""
         return self.combine(totals, self.term(gaps))
 
+    def saving(self, a: float, b: float) -> float:
+        """Return by how much the term of `a - b` falls short of the terms of `a` and of `b`."""
+        return self.term(a) + self.term(b) - self.term(a - b)
+
     def ceiling(self, radius: float, error: float, width: int) -> float:
         """Bound the total of a row within `radius` whose every gap is off by up to `error`."""
         slack = padding(width)
@@ -124,6 +131,9 @@ class Euclidean(Norm):
 
     def add_quickly(self, totals: Lanes, gaps: Lanes) -> Lanes:
         return multiply_add(gaps, gaps, totals)
+
+    def saving(self, a: float, b: float) -> float:
+        return 2 * a * b
 
 
 @methods

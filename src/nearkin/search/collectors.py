@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, aligned_empty, kernel, methods
-from nearkin._runtime.simd import larger, load, shift_in, smaller, splat, store, where
+from nearkin._runtime.simd import larger, load, opaque, prefetch, shift_in, smaller, splat, store, store_first, where
 from nearkin.search.ordering import select, sort
 
 SLOTS = 8  # in one vector
-MOST_SORTED = 128  # with more slots, selecting now and then beats keeping them sorted
+MOST_SORTED = int(__import__("os").environ.get("MS",128))  # with more slots, selecting now and then beats keeping them sorted
 NO_ID = np.iinfo(np.int64).max
 
 
@@ -40,16 +40,20 @@ class FewNearest(NamedTuple):
         return self.wanted.k
 
     def offer(self, query: int, distance: float, id_: int) -> None:
-        first = query * self.distances.shape[1]
-        before, ids_before = splat(-np.inf, SLOTS), splat(np.int64(0), SLOTS)
-        for at in range(first, first + self.distances.shape[1], SLOTS):
+        at = query * self.distances.shape[1]
+        stop, more = at + self.distances.shape[1], True
+        before, ids_before = splat(-np.inf, SLOTS), splat(np.int64(id_), SLOTS)
+        while more:
             held, held_ids = load(self.distances, at, SLOTS), load(self.ids, at, SLOTS)
-            moved, moved_ids = shift_in(before, held), shift_in(ids_before, held_ids)
             stays = (held < distance) | ((held == distance) & (held_ids < id_))
-            arrives = (moved < distance) | ((moved == distance) & (moved_ids < id_))
-            store(self.distances, at, smaller(held, larger(moved, distance)))
-            store(self.ids, at, where(stays, held_ids, where(arrives, id_, moved_ids)))
-            before, ids_before = held, held_ids
+            passed_on = where(stays, id_, held_ids)
+            store(self.distances, at, larger(shift_in(before, held), smaller(held, distance)))
+            store(self.ids, at, where(stays, held_ids, shift_in(ids_before, passed_on)))
+            before, ids_before, at = held, passed_on, opaque(at + SLOTS)
+            more = at < stop
+
+    def tighten(self, query: int) -> None:
+        """Bring the bound up to date after some offers."""
         self.lower_bound(query)
 
     def lower_bound(self, query: int) -> None:
@@ -72,6 +76,9 @@ class ManyNearest(FewNearest):
         self.filled[at] += distance <= self.bounds[at]
         if self.filled[at] == self.distances.shape[1]:
             self.trim(query)
+
+    def tighten(self, query: int) -> None:
+        pass
 
     def trim(self, query: int) -> None:
         distances, ids, wanted = self.distances[query], self.ids[query], self.wanted
@@ -114,12 +121,17 @@ def nearest_collector(queries: int, wanted: Wanted) -> FewNearest:
 @kernel
 def write_nearest(collector: Any, places: Array, distances: Array, ids: Array) -> None:
     """Copy each query's sorted slots to its place in the results."""
+    slots = distances.shape[1]
     for query in range(len(places)):
         collector.settle(query)
-        place = places[query]
-        for slot in range(distances.shape[1]):
-            distances[place, slot] = collector.distances[query, slot]
-            ids[place, slot] = collector.ids[query, slot]
+        ahead = places[min(query + 8, len(places) - 1)] * slots
+        for slot in (0, min(slots // 2, SLOTS), min(slots - 1, 2 * SLOTS)):
+            prefetch(distances, ahead + slot)
+            prefetch(ids, ahead + slot)
+        for slot in range(0, slots, SLOTS):
+            source, target = query * collector.ids.shape[1] + slot, places[query] * slots + slot
+            store_first(distances, target, load(collector.distances, source, SLOTS), slots - slot)
+            store_first(ids, target, load(collector.ids, source, SLOTS), slots - slot)
 
 
 @methods
@@ -142,6 +154,9 @@ class Within(NamedTuple):
         self.queries[entry], self.distances[entry], self.ids[entry] = query, distance, id_
         self.counts[np.uintp(query)] += inside
         self.found[0] += inside
+
+    def tighten(self, query: int) -> None:
+        pass
 
 
 def within_collector(radii: Array, space: int) -> Within:

@@ -197,4 +197,12 @@ class Index:
         if rows.shape[1] != self.n_features:
             raise ValueError(f"{name} has {rows.shape[1]} columns, but the index has {self.n_features}.")
         check_domain(rows, name, largest_magnitude(rows, name, metric.allows_nan, self._store.n_jobs), metric)
+        if self._is_sparse == isinstance(rows, np.ndarray) and metric.name != "precomputed":
+            return _sparse_copy(rows) if self._is_sparse else rows.toarray()
         return rows
+
+
+def _sparse_copy(rows: Array) -> Any:
+    from scipy.sparse import csr_array  # slow to import
+
+    return as_rows(csr_array(rows), "Q")

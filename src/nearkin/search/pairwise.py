@@ -19,6 +19,7 @@ def _offer_block(distances: Array, first_row: int, roster: Any, collector: Any) 
         for row in range(distances.shape[1]):
             if distances[query, row] <= collector.bounds[query]:
                 roster.present(collector, query, distances[query, row], first_row + row)
+                collector.tighten(query)
 
 
 @kernel
@@ -27,6 +28,7 @@ def _offer_graph(starts: Array, rows: Array, distances: Array, roster: Any, coll
         for entry in range(starts[query], starts[query + 1]):
             if distances[entry] <= collector.bounds[query]:
                 roster.present(collector, query, np.float64(distances[entry]), rows[entry])
+                collector.tighten(query)
 
 
 class PairwiseEngine(Engine):

@@ -169,6 +169,7 @@ def sweep(
                             in_vain += 1
                             continue
                         roster.present(collector, np.intp(query), distance, first_row + row)
+                        collector.tighten(query)
                         limits[group, lane] = screen.cutoff(query, measure.radius(collector.bounds[query]))
                 start = stop
     return in_vain

@@ -4,17 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, helper, kernel, methods
+from nearkin._runtime.jit import Array, aligned_empty, frozen, helper, kernel, methods
 from nearkin._runtime.pool import row_blocks, run_all, spans
 from nearkin._runtime.simd import (
     Lanes,
     bits,
     convert,
     count_ones,
+    every,
     larger,
     load,
     lowest_bit,
+    opaque,
     peek,
+    smaller,
     splat,
     stack_array,
     store,
@@ -27,6 +30,8 @@ from nearkin.search.tree_build import LEAF, LEAF_SIZE, MOST_DEPTH, Tree, build_t
 
 DESCEND, BACKTRACK, PRUNE, SCAN = range(4)
 DESCENTS_AT_ONCE = 16
+PACKET = 32
+STACK_SLOTS = 2 * MOST_DEPTH + 2
 
 
 class Log(NamedTuple):
@@ -46,34 +51,44 @@ def _note(log: Log | None, event: int, node: int, bound: float) -> None:
 
 
 @helper
-def _box_total(norm: Norm, point: Array, boxes: Array, node: int) -> float:
-    width = len(point)
-    low, high = boxes[node, 0], boxes[node, 1]
-    totals = splat(0.0, STRANDS)
-    for axis in range(0, width, STRANDS):
-        values = strand_values(point, axis, width)
-        gaps = larger(strand_values(low, axis, width) - values, values - strand_values(high, axis, width))
-        totals = norm.add_quickly(totals, larger(gaps, 0.0))
-    return norm.fold(totals)
+def _box_totals(norm: Norm, packet: Array, boxes: Array, node: int) -> Lanes:
+    """Bound from below, for each query of the packet, the total of any point under the node."""
+    width = len(packet)
+    totals, axis = splat(0.0, PACKET), np.intp(0)
+    while axis < width:
+        values = load(packet, axis * PACKET, PACKET)
+        low, high = peek(boxes, 2 * node * width + axis), peek(boxes, (2 * node + 1) * width + axis)
+        totals = norm.add_quickly(totals, values - smaller(larger(values, low), high))
+        axis = opaque(axis + 1)
+    return totals
 
 
 @helper
 def _leaf_totals(norm: Norm, point: Array, values: Array, first: int, size: int) -> Lanes:
-    totals = splat(0.0, LEAF_SIZE)
-    for axis in range(len(point)):
+    totals, axis = splat(0.0, LEAF_SIZE), np.intp(0)
+    while axis < len(point):
         column = convert(load(values, first + axis * size, LEAF_SIZE), np.float64)
         totals = norm.add_quickly(totals, column - peek(point, axis))
+        axis = opaque(axis + 1)
     return totals
 
 
 @helper
 def _lowest_lanes(totals: Lanes, size: int, count: int, scratch: Array) -> int:
     """Mark the lanes that hold the `count` lowest of the first `size` totals, ties included."""
-    store(scratch, 0, totals)
-    ranks = splat(np.int64(0), LEAF_SIZE)
-    for lane in range(size):
-        ranks = where(totals > peek(scratch, lane), ranks + 1, ranks)
+    rough, ranks = convert(totals, np.float32), splat(np.float32(0), LEAF_SIZE)
+    store(scratch, 0, rough)
+    lane = np.intp(0)
+    while lane < size:
+        ranks = where(rough > peek(scratch, lane), ranks + 1, ranks)
+        lane = opaque(lane + 1)
     return bits(ranks < count)
+
+
+@helper
+def _push(stack: Array, depth: int, node: int, lanes: int) -> int:
+    stack[np.uintp(depth)] = node << PACKET | lanes
+    return depth + (lanes != 0)
 
 
 @kernel
@@ -83,55 +98,79 @@ def _search(
     norm: Norm,
     measure: Any,
     queries: Queries,
+    packet: Array,
     roster: Any,
     collector: Any,
     log: Log | None,
 ) -> None:
-    """Search depth first, near side first. `rows` is None where the leaves hold the rows."""
-    width = queries.coordinates.shape[1]
-    waiting, floors = stack_array(MOST_DEPTH, np.uint64), stack_array(MOST_DEPTH, np.float64)
-    scratch = stack_array(LEAF_SIZE, np.float64)
-    for query in range(len(queries.coordinates)):
-        point, operand = queries.coordinates[query], queries.operands[query]
-        ceiling = norm.ceiling(measure.radius(collector.bounds[query]), queries.error, width)
-        waiting[0], floors[0], depth = 0, 0.0, np.intp(1)
+    """Search depth first. `rows` is None where the leaves hold the rows themselves."""
+    count, width = queries.coordinates.shape
+    stack, ceilings = stack_array(STACK_SLOTS, np.int64), stack_array(PACKET, np.float64)
+    scratch = stack_array(LEAF_SIZE, np.float32)
+    inside, best = stack_array(PACKET, np.int64), stack_array(PACKET, np.int64)
+    for leader in range(0, count, PACKET):
+        members = min(PACKET, count - leader)
+        for lane in range(members):
+            radius = measure.radius(collector.bounds[leader + lane])
+            ceilings[lane] = norm.ceiling(radius, queries.error, width)
+            for axis in range(width):
+                packet[axis, lane] = queries.coordinates[leader + lane, axis]
+        fresh = (1 << members) - 1
+        depth = _push(stack, np.intp(0), 0, fresh)
         while depth:
             depth -= 1
-            number = peek(waiting, depth)
-            if peek(floors, depth) > ceiling or _box_total(norm, point, tree.boxes, number) > ceiling:
-                _note(log, PRUNE, number, collector.bounds[query])
+            number = peek(stack, depth) >> PACKET
+            lanes = peek(stack, depth) & bits(_box_totals(norm, packet, tree.boxes, number) <= load(ceilings, 0, PACKET))
+            if not lanes:
+                _note(log, PRUNE, number, collector.bounds[leader])
                 continue
-            _note(log, BACKTRACK if number else DESCEND, number, collector.bounds[query])
-            node = tree.nodes[number]
-            while node.axis != LEAF:
-                gap = peek(point, node.axis) - node.split
-                left, right = number + np.uint64(1), number + np.uint64(node.skip)
-                number, waiting[np.uintp(depth)] = (left, right) if gap < 0 else (right, left)
-                floors[np.uintp(depth)] = norm.term(gap)
-                depth += 1
-                node = tree.nodes[number]
-                _note(log, DESCEND, number, collector.bounds[query])
+            node = tree.nodes[np.uintp(number)]
+            if node.axis != LEAF:
+                _note(log, DESCEND, number, collector.bounds[leader])
+                on_left = lanes & bits(load(packet, node.axis * PACKET, PACKET) < node.split)
+                near, far, crossing = number + 1, number + node.skip, lanes ^ on_left
+                if count_ones(crossing) > count_ones(on_left):
+                    near, far, crossing = far, near, on_left
+                crossing &= fresh
+                depth = _push(stack, depth, near, crossing)
+                depth = _push(stack, depth, far, lanes)
+                depth = _push(stack, depth, near, lanes ^ crossing)
+                continue
 
-            first, size = node.start * width, np.int64(node.size)
-            totals = _leaf_totals(norm, point, tree.values, first, size)
-            candidates = bits(totals <= ceiling) & ((1 << size) - 1)
-            turn = candidates
-            if count_ones(candidates) - 4 > collector.room():  # the best may spare us the rest
-                turn &= _lowest_lanes(totals, size, collector.room(), scratch)
-            while turn:
-                candidates ^= turn
+            fresh &= ~lanes
+            start, size = np.int64(node.start), np.int64(node.size)
+            first = start * width
+            waiting = lanes
+            while waiting:
+                lane = np.uintp(lowest_bit(waiting))
+                waiting &= waiting - 1
+                _note(log, SCAN, number, collector.bounds[leader])
+                totals = _leaf_totals(norm, queries.coordinates[np.uintp(leader) + lane], tree.values, first, size)
+                inside[lane] = best[lane] = bits(totals <= ceilings[lane]) & ((2 << (size - 1)) - 1)
+                if count_ones(inside[lane]) - 4 > collector.room():  # the best may spare us the rest
+                    best[lane] &= _lowest_lanes(totals, size, collector.room(), scratch)
+                lanes ^= (inside[lane] == 0) << lane
+            while lanes:
+                lane = np.uintp(lowest_bit(lanes))
+                lanes &= lanes - 1
+                query = np.uintp(leader) + lane
+                operand, turn, candidates = queries.operands[query], best[lane], inside[lane]
                 while turn:
-                    slot = lowest_bit(turn)
-                    turn &= turn - 1
-                    row = peek(tree.order, node.start + slot)
-                    if rows is None:
-                        values = tree.values[first + slot : first + size * width : size]
-                        roster.present(collector, query, measure.distance(operand, values), row)
-                    else:
-                        roster.present(collector, query, measure.distance(operand, rows[row]), row)
-                ceiling = norm.ceiling(measure.radius(collector.bounds[query]), queries.error, width)
-                turn = candidates & bits(totals <= ceiling)
-            _note(log, SCAN, number, collector.bounds[query])
+                    candidates ^= turn
+                    while turn:
+                        slot = lowest_bit(turn)
+                        turn &= turn - 1
+                        row = peek(tree.order, start + slot)
+                        if rows is None:
+                            distance = measure.distance(operand, every(tree.values, first + slot, size, width))
+                        else:
+                            distance = measure.distance(operand, rows[row])
+                        roster.present(collector, np.intp(query), distance, row)
+                    collector.tighten(query)
+                    ceilings[lane] = norm.ceiling(measure.radius(collector.bounds[query]), queries.error, width)
+                    if candidates:
+                        totals = _leaf_totals(norm, queries.coordinates[query], tree.values, first, size)
+                        turn = candidates & bits(totals <= ceilings[lane])
 
 
 @kernel
@@ -139,14 +178,14 @@ def _find_homes(nodes: Array, points: Array, homes: Array) -> None:
     """Find the leaf of each point. Several descend in step, which hides each one's waiting."""
     for start in range(0, len(points), DESCENTS_AT_ONCE):
         group = homes[start : start + DESCENTS_AT_ONCE]
-        moved = True
+        moved = -1
         while moved:
-            moved = False
+            moved = 0
             for member in range(len(group)):
                 node = nodes[np.uintp(group[member])]
-                inner = node.axis != LEAF
-                value = peek(points, (start + member) * points.shape[1] + node.axis * inner)
-                group[member] += inner * (1 + (value >= node.split) * (node.skip - 1))
+                inner = opaque(-(node.axis != LEAF))
+                value = peek(points, (start + member) * points.shape[1] + (node.axis & inner))
+                group[member] += inner & (1 + (opaque(-(value >= node.split)) & (node.skip - 1)))
                 moved |= inner
 
 
@@ -192,7 +231,7 @@ class TreeEngine(Engine):
     ) -> None:
         metric = self.metric
         batch = metric.queries(queries, self.error)
-        _search(self.tree, self.originals, metric.norm, metric.measure, batch, roster, collector, log)
+        _search(self.tree, self.originals, metric.norm, metric.measure, batch, aligned_empty((batch.coordinates.shape[1], PACKET), np.float64), roster, collector, log)
 
     def rows(self) -> Array:
         if self.originals is not None:

@@ -26,7 +26,10 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
         return np.ascontiguousarray(data)
     if is_sparse(data):
         _check_shape(data.shape, name)
-        return _as_csr(data, name)
+        rows = _as_csr(data, name)
+        if metric_name != "precomputed":  # there a stored zero is a known distance
+            rows.eliminate_zeros()
+        return rows
     if np.ma.is_masked(data):
         data = data.astype(np.float64).filled(np.nan)
     try:

@@ -141,6 +141,20 @@ def lowest_bit(_: Any, mask: Any) -> Any:
 
 
 @operation
+def opaque(_: Any, value: Any) -> Any:
+    """Return an integer unchanged, in a way that the optimiser cannot see through.
+
+    On a loop's counter this stops unrolling and vectorising, whose set-up a short loop never
+    earns back. On a condition it keeps arithmetic from turning into a branch.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", args, side_effect=False)
+
+    return types.int64(types.int64), emit
+
+
+@operation
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     kind = common_type(a, b)
 

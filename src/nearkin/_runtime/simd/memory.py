@@ -118,6 +118,21 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
 
 
 @operation
+def every(_: Any, array: Any, position: Any, step: Any, count: Any) -> Any:
+    """View `count` elements, `step` apart: a slice, less the checks that dwarf a short one."""
+    kind = array.copy(ndim=1, layout="A")
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        view = context.make_array(kind)(context, builder)
+        itemsize = context.get_constant(types.intp, array.dtype.bitwidth // 8)
+        first, stride = _address(context, builder, array, *args[:2]), builder.mul(args[2], itemsize)
+        populate_array(view, first, [args[3]], [stride], itemsize, meminfo=None)
+        return view._getvalue()
+
+    return kind(array, types.intp, types.intp, types.intp), emit
+
+
+@operation
 def stack_array(_: Any, size: Any, dtype: Any) -> Any:
     """Make an uninitialised 1-D array of constant size that lives until its function returns."""
     kind, count = types.Array(dtype.dtype, 1, "C"), constant(size)
