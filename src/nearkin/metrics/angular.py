@@ -49,7 +49,7 @@ class Cosine(NamedTuple):
         for axis in range(0, width, STRANDS):
             gaps = strand_values(query, axis, width) - self.components(row, axis, origin) * scale
             squares = squares + gaps * gaps
-        return fold_sum(squares) / 2 if scale else float(fold_sum(squares) > 0)
+        return fold_sum(squares) / 2 if scale else 1.0 * (fold_sum(squares) > 0)
 
     def radius(self, distance: float) -> float:
         return math.sqrt(2 * distance)
@@ -108,6 +108,8 @@ class AngularMetric(Metric):
 class GreatCircle(NamedTuple):
     """The angle between two places. The query also carries the cosine of its latitude."""
 
+    diameter: float = 2.0
+
     def distance(self, query: Array, row: Array) -> float:
         latitude, longitude = np.float64(row[0]), np.float64(row[1])
         north, east = math.sin((query[0] - latitude) / 2), math.sin((query[1] - longitude) / 2)
@@ -117,7 +119,7 @@ class GreatCircle(NamedTuple):
     def radius(self, distance: float) -> float:
         # The sine's series, cut off where it errs upward, bounds the chord 2 sin(distance / 2).
         square = distance * distance
-        return distance * (1 - square / 24 + square * square / 1920) if distance < 3 else 2.0
+        return distance * (1 - square / 24 + square * square / 1920) if distance < 3 else self.diameter
 
 
 @kernel

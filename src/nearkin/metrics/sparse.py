@@ -67,7 +67,7 @@ class SparseCosine(SparseNorm):
         return unit_scale(total)
 
     def from_total(self, total: float, shared: int) -> float:
-        return min(total / 2, 2.0) if shared else float(total > 0)
+        return min(total / 2, 2.0) if shared else 1.0 * (total > 0)
 
     def radius(self, distance: float) -> float:
         return math.sqrt(2 * distance)

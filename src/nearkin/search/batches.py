@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,10 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import run_all, spans, thread_count
 from nearkin.search.collectors import (
     NO_ID,
+    SLOTS,
+    FewNearest,
+    count_overflows,
+    sort_slots,
     Wanted,
     nearest_collector,
     within_collector,
@@ -23,8 +27,8 @@ Result = TypeVar("Result")
 SHORT_JOB = 150_000  # nanoseconds; waking a thread would cost more than it saves
 LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
-SAMPLE_STRIDE = 31  # a prime, since rows often repeat a pattern of some round length
-FEWEST_TO_SAMPLE = 4096
+TIE_STRETCH = 1 + 2.0**-40  # distances within this factor are tied
+TIE_GROWTH = 8
 
 
 class Neighbourhoods(NamedTuple):
@@ -33,6 +37,11 @@ class Neighbourhoods(NamedTuple):
     starts: Array
     distances: Array
     ids: Array
+
+    @staticmethod
+    def of(distances: Array, ids: Array) -> "Neighbourhoods":
+        """Flatten arrays that have a row for each query."""
+        return Neighbourhoods(np.arange(0, ids.size + 1, ids.shape[1]), distances.ravel(), ids.ravel())
 
     def without(self, own_ids: Array) -> "Neighbourhoods":
         """Leave each query's own id out."""
@@ -51,29 +60,51 @@ class Neighbourhoods(NamedTuple):
         return distances, ids
 
 
+Visitor: TypeAlias = Callable[[Array, Neighbourhoods], None]
+
+
 class Searcher(NamedTuple):
     segments: Sequence[Segment]  # the largest first
     removed: Array
     n_jobs: int | None
 
-    def nearest(self, queries: Any, wanted: Wanted, copies: int) -> tuple[Array, Array]:
-        """Fill the wanted slots for each query, with up to `copies` ids for each stored row."""
-        shape = (queries.shape[0], wanted.slots)
+    def nearest(self, queries: Any, k: int, own_ids: Array) -> tuple[Array, Array]:
+        """Find each query's k nearest ids, other than its own if `own_ids` is not empty."""
+        shape, slots = (queries.shape[0], k), k + bool(len(own_ids))
         distances, ids = np.empty(shape), np.empty(shape, np.int64)
 
-        def answer(places: Array, batch: Any, may_guess: bool = True) -> None:
-            collector = nearest_collector(len(places), wanted)
-            guessed = may_guess and self._guess_bounds(batch, wanted.k, collector.bounds)
-            self._search(batch, copies, collector)
-            write_nearest(collector, places, distances, ids)
-            if guessed:
-                reach = distances[places, wanted.k - 1] * wanted.stretch + wanted.noise
-                missed = np.flatnonzero(reach > collector.bounds)
-                if len(missed):
-                    answer(places[missed], batch[missed], may_guess=False)
+        def answer(places: Array, batch: Any) -> None:
+            collector = self._collect(batch, Wanted(slots, slots), slots)
+            write_nearest(collector, places, own_ids, distances, ids)
 
-        self._run(answer, queries, wanted.slots)
+        self._run(answer, queries, slots)
         return distances, ids
+
+    def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
+        """Hand `use` batches of at most `most` queries, with their k nearest ids or more.
+
+        With ties these include all that are tied with the k-th, and only the first of a row's
+        copies. Where the ties overflow the spare slots, the query runs again with more.
+        """
+        rows = sum(segment.engine.count for segment in self.segments)
+        noise = self.segments[0].engine.metric.noise
+
+        def answer(places: Array, batch: Any, slots: int) -> None:
+            wanted = Wanted(k, slots, TIE_STRETCH, noise) if with_ties else Wanted(k, k)
+            collector = self._collect(batch, wanted, 1 if with_ties else k)
+            distances, ids = collector.distances[:, :slots], collector.ids[:, :slots]
+            if with_ties and slots <= rows and count_overflows(collector):
+                is_full = distances[:, -1] <= collector.bounds
+                again = np.flatnonzero(is_full)
+                more = min(TIE_GROWTH * slots, rows + 1)
+                for span in spans(len(again), SLOTS_PER_BATCH // more):
+                    answer(places[again[span]], batch[again[span]], more)
+                places, distances, ids = places[~is_full], distances[~is_full], ids[~is_full]
+            if len(places):
+                use(places, Neighbourhoods.of(distances, ids))
+
+        slots = (k + k // 8 + 2 * SLOTS - 2) // SLOTS * SLOTS if with_ties else k
+        self._run(lambda places, batch: answer(places, batch, slots), queries, slots, most)
 
     def count_within(self, queries: Any, radii: Array) -> Array:
         counts = np.empty(len(radii), np.int64)
@@ -86,19 +117,19 @@ class Searcher(NamedTuple):
         self._run(answer, queries, 16)
         return counts
 
-    def within(self, queries: Any, radii: Array, copies: int) -> Neighbourhoods:
+    def within(self, queries: Any, radii: Array) -> Neighbourhoods:
         starts = np.zeros(len(radii) + 1, np.int64)
         expected = 256  # neighbours of a query; a batch that finds more runs again
 
         def find(places: Array, batch: Any) -> tuple[Array, Any]:
             nonlocal expected
             collector = within_collector(radii[places], expected * len(places))
-            self._search(batch, copies, collector)
+            self._search(batch, NO_ID, collector)
             found = int(collector.found[0])
             expected = max(expected, 2 * found // len(places))
             if found >= len(collector.ids):
                 collector = within_collector(radii[places], found)
-                self._search(batch, copies, collector)
+                self._search(batch, NO_ID, collector)
             starts[places + 1] = collector.counts
             lists = {name: getattr(collector, name)[:found].copy() for name in ("queries", "distances", "ids")}
             return places, collector._replace(**lists)
@@ -113,24 +144,37 @@ class Searcher(NamedTuple):
         for segment in self.segments:
             segment.engine.search(batch, segment.roster(self.removed, copies), collector)
 
+    def _collect(self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True) -> FewNearest:
+        """Return a collector whose slots are full and sorted, with `copies` ids of a row at most."""
+        collector = nearest_collector(batch.shape[0], wanted)
+        guessed = may_guess and batch.shape[0] >= 4 and self._guess_bounds(batch, wanted.k, collector.bounds)
+        self._search(batch, copies, collector)
+        sort_slots(collector)
+        if guessed:
+            reach = collector.distances[:, wanted.k - 1] * wanted.stretch + wanted.noise
+            missed = np.flatnonzero(reach > collector.bounds)
+            if len(missed):
+                again = self._collect(batch[missed], wanted, copies, may_guess=False)
+                collector.bounds[missed] = again.bounds
+                collector.distances[missed], collector.ids[missed] = again.distances, again.ids
+        return collector
+
     def _guess_bounds(self, batch: Any, k: int, bounds: Array) -> bool:
-        """Start from bounds that a sample of the rows suggests, and that hold 998 times in 1000.
-
-        Far fewer rows are then measured, and rows in sorted order lose their sting.
-        """
+        """Start from bounds that nearly always hold, so that far fewer rows are measured."""
         segment = self.segments[0]
-        if not segment.engine.can_sample or segment.engine.count < max(FEWEST_TO_SAMPLE, 4 * k) or len(bounds) < 4:
-            return False
-        usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
-        rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
-        pilot = nearest_collector(len(bounds), Wanted(rank, rank))
-        segment.engine.search(batch, segment.roster(self.removed, 1), pilot, SAMPLE_STRIDE)
-        found = np.empty((len(bounds), rank))
-        write_nearest(pilot, np.arange(len(bounds)), found, np.empty(found.shape, np.int64))
-        bounds[:] = found[:, -1] * (1 + 1e-9)
-        return True
 
-    def _run(self, answer: Callable[[Array, Any], Result], queries: Any, slots: int) -> list[Result]:
+        def kth_distances(queries: Any, rank: int, stride: int) -> Array:
+            pilot = nearest_collector(len(queries), Wanted(rank, rank))
+            segment.engine.search(queries, segment.roster(self.removed, 1), pilot, stride)
+            sort_slots(pilot)
+            return pilot.distances[:, rank - 1]
+
+        guesses = segment.engine.guess(batch, k, kth_distances)
+        if guesses is not None:
+            bounds[:] = guesses * (1 + 1e-9) + segment.engine.metric.noise  # room for ties
+        return guesses is not None
+
+    def _run(self, answer: Callable[[Array, Any], Result], queries: Any, slots: int, most: int = NO_ID) -> list[Result]:
         """Call `answer` with the places and the rows of each batch of queries."""
         count, engine = queries.shape[0], self.segments[0].engine
         if count == 1:
@@ -138,14 +182,14 @@ class Searcher(NamedTuple):
         order = engine.arrange(queries, self.n_jobs)
         cost = engine.cost + 25 * slots
         n_jobs = self.n_jobs if engine.cost and count * cost > SHORT_JOB else 1
-        size = min(engine.batch_size, SLOTS_PER_BATCH // slots, int(LONG_BATCH / cost))
+        size = min(engine.batch_size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))
 
         def run(span: slice) -> Result:
             if order is None:
                 return answer(np.arange(span.start, span.stop), queries[span])
             return answer(order[span], queries.take(order[span], axis=0))
 
-        return run_all(run, _even_spans(count, size, engine.batch_step, thread_count(n_jobs)), n_jobs)
+        return run_all(run, _even_spans(count, size, min(engine.batch_step, max(1, most)), thread_count(n_jobs)), n_jobs)
 
 
 def _even_spans(count: int, size: int, step: int, threads: int) -> list[slice]:

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, aligned_empty, kernel, methods
-from nearkin._runtime.simd import larger, load, opaque, prefetch, shift_in, smaller, splat, store, store_first, where
+from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods
+from nearkin._runtime.simd import larger, load, load_first, opaque, prefetch, shift_in, smaller, splat, store, store_first, where
 from nearkin.search.ordering import select, sort
 
 SLOTS = 8  # in one vector
-MOST_SORTED = int(__import__("os").environ.get("MS",128))  # with more slots, selecting now and then beats keeping them sorted
+MOST_SORTED = int(__import__("os").environ.get("MS",64))  # with more slots, selecting now and then beats keeping them sorted
 NO_ID = np.iinfo(np.int64).max
+NO_IDS = np.empty(0, np.int64)
 
 
 class Wanted(NamedTuple):
@@ -61,9 +62,6 @@ class FewNearest(NamedTuple):
         kth = self.distances[at, np.uintp(self.wanted.k - 1)]
         self.bounds[at] = smaller(self.bounds[at], kth * self.wanted.stretch + self.wanted.noise)
 
-    def settle(self, query: int) -> None:
-        """Leave the query's slots sorted."""
-
 
 @methods
 class ManyNearest(FewNearest):
@@ -87,13 +85,6 @@ class ManyNearest(FewNearest):
             select(distances, ids, wanted.slots, wanted.k - 1)
         self.filled[query] = wanted.slots
         self.lower_bound(query)
-
-    def settle(self, query: int) -> None:
-        if self.filled[query] > self.wanted.slots:
-            self.trim(query)
-        filled = self.filled[query]
-        sort(self.distances[query], self.ids[query], np.intp(0), filled)
-        self.distances[query, filled], self.ids[query, filled] = np.inf, NO_ID
 
 
 @kernel
@@ -119,19 +110,54 @@ def nearest_collector(queries: int, wanted: Wanted) -> FewNearest:
 
 
 @kernel
-def write_nearest(collector: Any, places: Array, distances: Array, ids: Array) -> None:
-    """Copy each query's sorted slots to its place in the results."""
-    slots = distances.shape[1]
+def _sort_buffers(collector: ManyNearest) -> None:
+    for query in range(len(collector.bounds)):
+        if collector.filled[query] > collector.wanted.slots:
+            collector.trim(query)
+        filled = collector.filled[query]
+        sort(collector.distances[query], collector.ids[query], np.intp(0), filled)
+        collector.distances[query, filled], collector.ids[query, filled] = np.inf, NO_ID
+        collector.lower_bound(query)
+
+
+def sort_slots(collector: FewNearest) -> None:
+    if isinstance(collector, ManyNearest):
+        _sort_buffers(collector)
+
+
+@kernel
+def count_overflows(collector: FewNearest) -> int:
+    """Count the queries whose last slot is tied with the k-th, so that more ties may be missing."""
+    count = 0
+    for query in range(len(collector.bounds)):
+        count += collector.distances[query, collector.wanted.slots - 1] <= collector.bounds[query]
+    return count
+
+
+@kernel
+def write_nearest(collector: FewNearest, places: Array, own_ids: Array, distances: Array, ids: Array) -> None:
+    """Copy each query's sorted slots, less any own id, to its place in the results."""
+    k = distances.shape[1]
     for query in range(len(places)):
-        collector.settle(query)
-        ahead = places[min(query + 8, len(places) - 1)] * slots
-        for slot in (0, min(slots // 2, SLOTS), min(slots - 1, 2 * SLOTS)):
+        ahead = places[min(query + 8, len(places) - 1)] * k
+        for slot in (0, min(k // 2, SLOTS), min(k - 1, 2 * SLOTS)):
             prefetch(distances, ahead + slot)
             prefetch(ids, ahead + slot)
-        for slot in range(0, slots, SLOTS):
-            source, target = query * collector.ids.shape[1] + slot, places[query] * slots + slot
-            store_first(distances, target, load(collector.distances, source, SLOTS), slots - slot)
-            store_first(ids, target, load(collector.ids, source, SLOTS), slots - slot)
+        first, target, own = query * collector.ids.shape[1], places[query] * k, k
+        if len(own_ids):  # copies with lower ids may have crowded the row itself out
+            own = 0
+            while own < k and collector.ids[query, own] != own_ids[places[query]]:
+                own += 1
+        _copy_slots(collector, first, distances, ids, target, own)
+        _copy_slots(collector, first + own + 1, distances, ids, target + own, k - own)
+
+
+@helper
+def _copy_slots(collector: FewNearest, source: int, distances: Array, ids: Array, target: int, count: int) -> None:
+    while count > 0:
+        store_first(distances, target, load_first(collector.distances, source, SLOTS, count), count)
+        store_first(ids, target, load_first(collector.ids, source, SLOTS, count), count)
+        source, target, count = source + SLOTS, target + SLOTS, opaque(count - SLOTS)
 
 
 @methods

@@ -1,10 +1,14 @@
 """What the index asks of a search algorithm."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
+
+Pilot: TypeAlias = Callable[[Any, int, int], Array]
+"""Takes queries, a rank and a stride, and finds the distance of that rank in every such row."""
 
 
 class Engine(ABC):
@@ -13,7 +17,6 @@ class Engine(ABC):
     name = "brute"
     batch_size = 512  # the most queries in one call
     batch_step = 1  # a batch of fewer queries takes just as long
-    can_sample = False  # whether `search` takes a `stride`
 
     metric: Metric
     count: int
@@ -26,6 +29,10 @@ class Engine(ABC):
     @abstractmethod
     def rows(self) -> Any:
         """Return the rows in their given order, maybe as a read-only view."""
+
+    def guess(self, queries: Any, k: int, pilot: Pilot) -> Array | None:
+        """Estimate from above each query's k-th distance, if that is worth its cost."""
+        return None
 
     def arrange(self, queries: Any, n_jobs: int | None) -> Array | None:
         """Return an order in which these queries are quicker to answer, if there is one."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import row_blocks, run_all
-from nearkin._runtime.simd import convert, floor, fold_sum, larger, load, smaller, splat, store, where
+from nearkin._runtime.simd import convert, floor, fold_max, fold_sum, larger, load, smaller, splat, store, where
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import STRAND_NUMBERS, STRANDS, Chebyshev, Euclidean, Manhattan, Norm, padding, strand_values
 from nearkin.search.rosters import scattered
@@ -36,21 +36,26 @@ def _encode(
     codes: Array,
     errors: Array,
     moments: Array,
-) -> None:
-    """Round to every `spacing`-th place, down from 255. A code x has the moment x.(x - pivot)."""
-    width = points.shape[1]
+) -> bool:
+    """Round to every `spacing`-th place, down from 255. Return whether that changed nothing.
+
+    A code x has the moment x.(x - pivot).
+    """
+    width, largest_change = points.shape[1], splat(0.0, STRANDS)
     for row in range(len(points)):
         misses = products = splat(0.0, STRANDS)
         for axis in range(0, width, STRANDS):
-            places = (strand_values(points[row], axis, width) - load(origin, axis, STRANDS)) * scale
-            places = smaller(larger(places, 0.0), 255.0)
+            exact = (strand_values(points[row], axis, width) - load(origin, axis, STRANDS)) * scale
+            places = smaller(larger(exact, 0.0), 255.0)
             nearest = 255.0 - floor((255.0 - places) * (1 / spacing) + 0.49) * spacing
             nearest = where(load(STRAND_NUMBERS, 0, STRANDS) < width - axis, nearest, 0.0)
             store(codes[row], axis, convert(convert(nearest, np.int32), np.uint8))
             misses = norm.combine(misses, norm.term(places - nearest))
             products = products + nearest * (nearest - pivot)
+            largest_change = larger(largest_change, abs(exact - nearest))
         errors[row] = norm.finish(norm.fold(misses), width)
         moments[row] = fold_sum(products)
+    return fold_max(largest_change) == 0
 
 
 def _lay_out(sample: Array) -> tuple[Array, float]:
@@ -71,22 +76,24 @@ def _lay_out(sample: Array) -> tuple[Array, float]:
 
 
 class Grid:
-    """The codes of a set of rows. Rows of bytes are their own codes."""
+    """The codes of a set of rows. Rows of whole numbers from 0 to 255 are their own codes."""
 
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.norm, self.width = metric.norm, rows.shape[1]
         self.screen_class, self.word = SCREENS[type(self.norm)]
-        self.is_copy = rows.dtype == np.uint8 and not metric.transforms
         self.origin, self.scale = np.zeros(self.width + -self.width % STRANDS), 1.0
+        sample, _ = metric.coordinates(rows[scattered(len(rows), SAMPLE_ROWS)])
+        self.is_copy = not metric.transforms and bool((sample == sample.clip(0, 255).round()).all())
         if not self.is_copy:
-            sample, _ = metric.coordinates(rows[scattered(len(rows), SAMPLE_ROWS)])
             self.origin[: self.width], self.scale = _lay_out(sample)
         self.codes = np.empty((len(rows), len(self.origin)), np.uint8)
         self.biases = np.empty(len(rows), np.int32)
 
         def encode(block: slice) -> float:
             points, rounding = metric.coordinates(rows[block])
-            errors, moments = self._encode(points, rounding, 1, 254.0, self.codes[block])
+            errors, moments, is_exact = self._encode(points, rounding, 1, 254.0, self.codes[block])
+            if not is_exact:
+                self.is_copy = False
             self.biases[block] = np.floor(moments / (2 * QUERY_SPACING))
             return float(errors.max())
 
@@ -99,18 +106,18 @@ class Grid:
 
     def _encode(
         self, points: Array, rounding: float, spacing: int, pivot: float, codes: Array
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, bool]:
         errors, moments = np.empty(len(points)), np.empty(len(points))
-        _encode(self.norm, frozen(points), self.origin, self.scale, spacing, pivot, codes, errors, moments)
+        is_exact = _encode(self.norm, frozen(points), self.origin, self.scale, spacing, pivot, codes, errors, moments)
         # A place on the grid is itself rounded, by less than 1e-12 steps on each axis.
-        return errors + (rounding * self.scale + 1e-9) * self.width, moments
+        return errors + (rounding * self.scale + 1e-9) * self.width, moments, is_exact
 
     def screen(self, queries: Queries) -> tuple[Any, Array]:
         """Return a screen for these queries, and their words."""
         codes = np.empty((len(queries.coordinates), len(self.origin)), np.uint8)
         signed = self.screen_class is EuclideanGrid
         spacing = QUERY_SPACING if signed else 1
-        errors, squares = self._encode(queries.coordinates, queries.error, spacing, 0.0, codes)
+        errors, squares, _ = self._encode(queries.coordinates, queries.error, spacing, 0.0, codes)
         if signed:
             codes = (127 - codes).view(np.int8) // np.int8(spacing)
         words = codes.view(self.word)[:, : -(-self.width // np.dtype(self.word).itemsize)]

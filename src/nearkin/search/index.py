@@ -10,8 +10,8 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs, spans
 from nearkin.metrics.general import PrecomputedMetric
 from nearkin.metrics.names import MetricName, make_metric
-from nearkin.search.batches import Neighbourhoods, Searcher
-from nearkin.search.collectors import NO_ID, SLOTS, Wanted
+from nearkin.search.batches import Neighbourhoods, Visitor
+from nearkin.search.collectors import NO_IDS
 from nearkin.search.planner import ALGORITHMS
 from nearkin.search.store import Store
 from nearkin.search.validation import (
@@ -73,15 +73,15 @@ class Index:
         check_n_jobs(n_jobs)
         rows = as_rows(X, "X", metric)
         peak = largest_magnitude(rows, "X", metric == "nan_euclidean", n_jobs)
-        self._metric = make_metric(metric, p, metric_params, rows)
-        check_domain(rows, "X", peak, self._metric)
-        if 0 < peak < SMALLEST_SCALE and self._metric.norm.p == 2:
+        self.metric = make_metric(metric, p, metric_params, rows)
+        check_domain(rows, "X", peak, self.metric)
+        if 0 < peak < SMALLEST_SCALE and self.metric.norm.p == 2:
             raise ValueError(f"X holds no magnitude above {peak:.3g}, so distances would underflow. Rescale the data.")
         if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
         self.n_features: int = rows.shape[1]
         self._is_sparse = not isinstance(rows, np.ndarray)
-        self._store = Store(rows, self._metric, algorithm, n_jobs)
+        self._store = Store(rows, self.metric, algorithm, n_jobs)
 
     def __len__(self) -> int:
         return self._store.count
@@ -89,7 +89,7 @@ class Index:
     def __repr__(self) -> str:
         return (
             f"<Index of {len(self):,} rows x {self.n_features:,} columns, "
-            f"metric={self._metric.name!r}, algorithm={self.algorithm!r}>"
+            f"metric={self.metric.name!r}, algorithm={self.algorithm!r}>"
         )
 
     @property
@@ -121,15 +121,8 @@ class Index:
         distances : float64 array of shape (n_queries, k)
         ids : int64 array of shape (n_queries, k)
         """
-        k = self._check_k(k, Q is None)
-        slots = k + (Q is None)
-        distances, ids = self._store.searcher().nearest(self._queries(Q), Wanted(slots, slots), slots)
-        self._check_complete(ids[:, -1])
-        if Q is not None:
-            return distances, ids
-        others = ids != self.ids[:, None]
-        others[others.all(axis=1), -1] = False  # copies with lower ids crowded the row out
-        return distances[others].reshape(-1, k), ids[others].reshape(-1, k)
+        k = self.check_k(k, Q is None)
+        return self.nearest(None if Q is None else self.accept(Q), k)
 
     @overload
     def query_radius(self, Q: Any, r: ArrayLike, *, count_only: Literal[True]) -> Array: ...
@@ -151,54 +144,70 @@ class Index:
         distances, ids : object arrays of shape (n_queries,)
             Each holds one array for each query, ordered by distance and then by id.
         """
-        if count_only and (Q is not None or self._metric.is_zero_to_itself):
-            queries = self._queries(Q)
+        queries = None if Q is None else self.accept(Q)
+        if count_only and (Q is not None or self.metric.is_zero_to_itself):
+            queries = self._or_rows(queries)
             counts = self._store.searcher().count_within(queries, as_radii(r, queries.shape[0]))
             return counts - (Q is None)
-        found = self._within(Q, r)
+        found = self.within(queries, r)
         return np.diff(found.starts) if count_only else found.split()
 
     def add(self, X: Any) -> Array:
         """Store more rows, and return their ids. Ids count up, and are never used twice."""
-        if isinstance(self._metric, PrecomputedMetric):
+        if isinstance(self.metric, PrecomputedMetric):
             raise ValueError("Rows cannot be added to an index of precomputed distances.")
-        return self._store.add(self._checked(X, "X"))
+        return self._store.add(self.accept(X, "X"))
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove the rows with these ids. If one is unknown, none is removed."""
-        if isinstance(self._metric, PrecomputedMetric):
+        if isinstance(self.metric, PrecomputedMetric):
             raise ValueError("Rows cannot be removed from an index of precomputed distances.")
         self._store.remove(np.asarray(ids))
 
-    def _within(self, Q: Any, r: ArrayLike, copies: int = NO_ID) -> Neighbourhoods:
-        queries = self._queries(Q)
-        found = self._store.searcher().within(queries, as_radii(r, queries.shape[0]), copies)
-        return found.without(self.ids) if Q is None and copies == NO_ID else found
+    # The estimators build on the methods below, which take queries that `accept` has returned.
 
-    def _check_k(self, k: Any, is_self_query: bool) -> int:
-        k = check_count(k, "k")
-        if k + is_self_query > len(self):
+    def check_k(self, k: Any, is_self_query: bool = False) -> int:
+        k, available = check_count(k, "k"), max(len(self) - is_self_query, 0)
+        if k > available:
             others = " besides the query itself" if is_self_query else ""
-            raise ValueError(f"k={k} is more than the {max(len(self) - is_self_query, 0)} rows in the index{others}.")
-        return k
+            raise ValueError(f"k={k} is more than the {available} rows in the index{others}.")
+        return int(k)
 
-    def _check_complete(self, last_ids: Array) -> None:
-        if isinstance(self._metric, PrecomputedMetric) and (last_ids == NO_ID).any():
-            raise ValueError("A row of the precomputed graph stores fewer neighbors than are required.")
-
-    def _queries(self, Q: Any) -> Any:
-        if not self._store.count:
-            raise ValueError("The index is empty: all its rows were removed.")
-        return self.rows if Q is None else self._checked(Q, "Q")
-
-    def _checked(self, data: Any, name: str) -> Any:
-        metric = self._metric
+    def accept(self, data: Any, name: str = "Q", owner: str = "the index") -> Any:
+        """Check rows, and convert them to the form of the stored ones."""
+        metric = self.metric
         rows = as_rows(data, name, metric.name)
         if rows.shape[1] != self.n_features:
-            raise ValueError(f"{name} has {rows.shape[1]} columns, but the index has {self.n_features}.")
+            raise ValueError(f"{name} has {rows.shape[1]} features, but {owner} is expecting {self.n_features} features as input.")
         check_domain(rows, name, largest_magnitude(rows, name, metric.allows_nan, self._store.n_jobs), metric)
         if self._is_sparse == isinstance(rows, np.ndarray) and metric.name != "precomputed":
             return _sparse_copy(rows) if self._is_sparse else rows.toarray()
+        return rows
+
+    def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
+        own_ids = self.ids if queries is None else NO_IDS
+        return self._store.searcher().nearest(self._or_rows(queries, k + (queries is None)), k, own_ids)
+
+    def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
+        rows = self._or_rows(queries)
+        found = self._store.searcher().within(rows, as_radii(radius, rows.shape[0]))
+        return found.without(self.ids) if queries is None else found
+
+    def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
+        """See `Searcher.visit`. A self-query's rows find themselves too."""
+        self._store.searcher().visit(self._or_rows(queries, min(k, len(self))), k, with_ties, use, most)
+
+    def leaders(self) -> Array | None:
+        """Map each id to the id that `visit` lists for it; None if that is always its own."""
+        return self._store.leaders()
+
+    def _or_rows(self, queries: Any, needed: int = 0) -> Any:
+        """Return the queries, or for None the stored rows, if each can have `needed` neighbours."""
+        rows = self.rows if queries is None else queries
+        if self.metric.name == "precomputed" and not isinstance(rows, np.ndarray):
+            fewest = np.diff(rows.indptr).min()
+            if fewest < needed:
+                raise ValueError(f"{needed} neighbors per samples are required, but some samples have only {fewest} in the precomputed graph.")
         return rows
 
 

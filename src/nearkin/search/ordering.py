@@ -3,9 +3,9 @@
 import numpy as np
 
 from nearkin._runtime.jit import Array, helper, subroutine
-from nearkin._runtime.simd import stack_array
+from nearkin._runtime.simd import bits, count_ones, load_first, stack_array, store
 
-SHORT_RUN = 12
+SHORT_RUN = 32
 
 
 @helper
@@ -39,11 +39,16 @@ def _partition(distances: Array, ids: Array, start: int, stop: int) -> int:
 
 @subroutine
 def _sort_run(distances: Array, ids: Array, start: int, stop: int) -> None:
-    for place in range(start + 1, stop):
-        distance, id_ = distances[place], ids[place]
-        while place > start and precedes(distance, id_, distances[place - 1], ids[place - 1]):
-            distances[place], ids[place] = distances[place - 1], ids[place - 1]
-            place -= 1
+    """Sort a short run without a branch: a neighbour's place is the number that precede it."""
+    count = stop - start
+    run, run_ids = load_first(distances, start, SHORT_RUN, count), load_first(ids, start, SHORT_RUN, count)
+    held, held_ids = stack_array(SHORT_RUN, np.float64), stack_array(SHORT_RUN, np.int64)
+    store(held, 0, run)
+    store(held_ids, 0, run_ids)
+    for member in range(count):
+        distance, id_ = held[member], held_ids[member]
+        before = bits(run < distance) | (bits(run == distance) & bits(run_ids < id_))
+        place = np.uintp(start + count_ones(before & ((1 << count) - 1)))
         distances[place], ids[place] = distance, id_
 
 

@@ -18,7 +18,7 @@ from nearkin.search.grid import Grid
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.rosters import Numbered, scattered
 from nearkin.search.scan import BitScanEngine, ScanEngine, direct_cost, grid_cost, measuring_cost
-from nearkin.search.tree_query import BACKTRACK, PRUNE, SCAN, Log, TreeEngine
+from nearkin.search.tree_query import SCAN, Log, TreeEngine
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 NARROW = 3  # with so few columns a tree cannot visit many leaves
@@ -106,11 +106,11 @@ def _sampled_costs(rows: Array, metric: Metric, n_jobs: int | None) -> tuple[flo
 
 def _tree_cost(sample: Array, probes: Array, metric: Metric, n_jobs: int | None) -> tuple[float, float]:
     """Return the cost of a query in a tree of the sample, and the share of leaves that it scans."""
-    engine, log = TreeEngine(sample, metric, n_jobs, 0.0), Log(np.zeros(4, np.int64), np.empty((0, 3)))
+    engine, log = TreeEngine(sample, metric, n_jobs, 0.0), Log(np.zeros(3, np.int64), np.empty((0, 3)))
     engine.search(probes, Numbered(), nearest_collector(len(probes), NEAREST), log=log)
     steps = log.counts / len(probes)
     width = sample.shape[1]
-    cost = steps[SCAN] * _leaf_cost(width, metric) + (steps[BACKTRACK] + steps[PRUNE]) * (6 + width / 4)
+    cost = steps[SCAN] * _leaf_cost(width, metric)
     return float(cost), float(steps[SCAN] * 2 / (len(engine.tree.nodes) + 1))
 
 

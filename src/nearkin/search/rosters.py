@@ -1,5 +1,6 @@
 """Rosters turn an engine's row numbers into ids. One row may stand for many copies of itself."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -79,13 +80,19 @@ def scattered(count: int, size: int) -> Array:
     return edges[:-1] + (golden_fractions * np.diff(edges)).astype(np.int64)
 
 
+@functools.cache
+def _fractions() -> Array:
+    return np.random.default_rng(0).random(1 << 15)
+
+
 def group_copies(rows: Array) -> tuple[Array, Array] | None:
     """Return each row's group and each group's first row, if a sample shows many copies."""
     count = len(rows)
     if count < 64:
         return None
     # Truly random places, since copies often stand side by side.
-    places = np.unique(np.random.default_rng(0).integers(count, size=4 * math.isqrt(count)))
+    places = np.sort((_fractions()[: 4 * math.isqrt(count)] * count).astype(np.int64))
+    places = places[np.diff(places, append=count) > 0]
     sizes = np.bincount(_group(rows[places])[0])
     chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2
     return _group(rows) if chance_of_a_match * count > COPIES_WORTH_GROUPING else None

@@ -1,5 +1,6 @@
 """Engines that screen every row: by byte codes, by direct differences, or by packed bits."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from nearkin._runtime.pool import row_blocks, run_all, spans
 from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
-from nearkin.search.engine import Engine
+from nearkin.search.engine import Engine, Pilot
 from nearkin.search.grid import Grid
 from nearkin.search.screens import HammingScreen, JaccardScreen, direct_screen
 from nearkin.search.sweep import group_queries, sweep
 
 BYTES_PER_CALL = 1 << 22  # of rows: enough to hide Python, few enough to notice Ctrl-C
+SAMPLE_STRIDE = 31  # a prime, since rows often repeat a pattern of some round length
+FEWEST_TO_SAMPLE = 4096
 
 
 def grid_cost(width: int) -> float:
@@ -36,12 +39,25 @@ def _copy(rows: Array, n_jobs: int | None) -> Array:
     return frozen(copy)
 
 
-class ScanEngine(Engine):
+class SamplingEngine(Engine):
     batch_step = TILE_BYTES // 4
-    can_sample = True
+
+    def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
+        """Take the distance in a sample that holds k of all rows about 998 times in 1000.
+
+        This also takes the sting out of sorted rows, each of which would beat the one before.
+        """
+        if self.count < max(FEWEST_TO_SAMPLE, 4 * k):
+            return None
+        usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
+        return pilot(queries, min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1)), SAMPLE_STRIDE)
+
+
+class ScanEngine(SamplingEngine):
 
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.metric, (self.count, self.width) = metric, rows.shape
+        self.dtype = rows.dtype
         self.grid = Grid(rows, metric, n_jobs) if Grid.suits(metric, self.width) else None
         self.stored = self.grid.codes if self.grid and self.grid.is_copy else _copy(rows, n_jobs)
         direct = direct_cost(self.width, rows.dtype)
@@ -49,7 +65,7 @@ class ScanEngine(Engine):
         self.tolerable_waste = direct / measuring_cost(self.width)
 
     def rows(self) -> Array:
-        return self.stored[:, : self.width]
+        return self.stored[:, : self.width].astype(self.dtype, copy=False)
 
     def search(self, queries: Array, roster: Any, collector: Any, stride: int = 1) -> None:
         batch = self.metric.queries(queries)
@@ -94,11 +110,9 @@ class ScanEngine(Engine):
             sweep(screen, groups, metric.measure, batch.operands, rows, first, stride, roster, collector)
 
 
-class BitScanEngine(Engine):
+class BitScanEngine(SamplingEngine):
     """For Jaccard, and for Hamming over rows of 0 and 1."""
 
-    batch_step = TILE_BYTES // 8
-    can_sample = True
 
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.metric, (self.count, self.width) = metric, rows.shape
@@ -113,10 +127,11 @@ class BitScanEngine(Engine):
     def search(self, queries: Array, roster: Any, collector: Any, stride: int = 1) -> None:
         ones = queries != 0
         words = pack(ones)
-        operands, groups = np.hstack([words, pack(ones != queries)]), group_queries(words)
         is_hamming = self.metric.name == "hamming"
+        word = np.int32 if is_hamming else np.int64
+        operands, groups = np.hstack([words, pack(ones != queries)]), group_queries(words.view(word))
         measure = (BitHamming if is_hamming else BitJaccard)(self.width)
         for block in spans(self.count, max(1, BYTES_PER_CALL // self.words[0].nbytes) * stride):
             rows = self.words[block]
-            screen = (HammingScreen if is_hamming else JaccardScreen)(rows, self.width)
+            screen = (HammingScreen if is_hamming else JaccardScreen)(rows.view(word), self.width)
             sweep(screen, groups, measure, operands, rows, block.start, stride, roster, collector)

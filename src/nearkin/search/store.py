@@ -44,15 +44,25 @@ class Store:
         self.segments = [self._segment(*self._alive([part])) for part in state["segments"]]
 
     def searcher(self) -> Searcher:
+        self._check_not_empty()
         return Searcher(self.segments, self.removed, self.n_jobs)
 
     def ids(self) -> Array:
         return np.flatnonzero(~self.removed[: self.next_id])
 
     def contents(self) -> tuple[Any, Array]:
-        if not self.count:
-            raise ValueError("The index is empty: all its rows were removed.")
+        self._check_not_empty()
         return self._alive([segment.contents() for segment in self.segments])
+
+    def leaders(self) -> Array | None:
+        """Map each id to the first of the copies that are stored as one row with it."""
+        grouped = [segment.listing() for segment in self.segments if segment.has_copies]
+        if not grouped:
+            return None
+        leaders = np.arange(self.next_id)
+        for starts, ids in grouped:
+            leaders[ids] = np.repeat(ids[starts[:-1]], np.diff(starts))
+        return leaders
 
     def add(self, rows: Any) -> Array:
         added = rows.shape[0]
@@ -90,6 +100,10 @@ class Store:
             for segment in self.segments
             if segment.removed < segment.size
         ]
+
+    def _check_not_empty(self) -> None:
+        if not self.count:
+            raise ValueError("The index is empty: all its rows were removed.")
 
     def _alive(self, parts: list[tuple[Any, Array]]) -> tuple[Any, Array]:
         rows, ids = _stack([rows for rows, _ in parts]), _stack([ids for _, ids in parts])

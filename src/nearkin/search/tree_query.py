@@ -25,12 +25,14 @@ from nearkin._runtime.simd import (
 )
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import STRANDS, Norm, strand_values
-from nearkin.search.engine import Engine
+from nearkin.search.engine import Engine, Pilot
 from nearkin.search.tree_build import LEAF, LEAF_SIZE, MOST_DEPTH, Tree, build_tree
 
-DESCEND, BACKTRACK, PRUNE, SCAN = range(4)
+DESCEND, PRUNE, SCAN = range(3)
 DESCENTS_AT_ONCE = 16
 PACKET = 32
+FEWEST_TO_GUESS = 32
+PILOT_SPACING = 16
 STACK_SLOTS = 2 * MOST_DEPTH + 2
 
 
@@ -38,13 +40,13 @@ class Log(NamedTuple):
     """Counts each kind of step, and lists steps for as long as there is space."""
 
     counts: Array
-    steps: Array  # rows of event, node and the bound after the step
+    steps: Array  # rows of event, node and the bound at that step
 
 
 @helper
 def _note(log: Log | None, event: int, node: int, bound: float) -> None:
     if log is not None:
-        line = log.counts[DESCEND] + log.counts[BACKTRACK] + log.counts[PRUNE] + log.counts[SCAN]
+        line = log.counts[DESCEND] + log.counts[PRUNE] + log.counts[SCAN]
         log.counts[event] += 1
         if line < len(log.steps):
             log.steps[line, 0], log.steps[line, 1], log.steps[line, 2] = event, node, bound
@@ -239,6 +241,15 @@ class TreeEngine(Engine):
         rows = np.empty((self.count, self.tree.boxes.shape[2]), self.tree.values.dtype)
         _read_leaves(self.tree, rows)
         return rows
+
+    def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
+        """Queries in the order of `arrange` have about the k-th distances of those around them."""
+        if k < FEWEST_TO_GUESS or len(queries) < 4 * PILOT_SPACING:
+            return None
+        found = pilot(np.ascontiguousarray(queries[::PILOT_SPACING]), k, 1)
+        around = np.maximum(found, np.append(found[1:], found[-1]))
+        # The volume that holds k rows varies by about 1 / sqrt(k).
+        return np.repeat(around, PILOT_SPACING)[: len(queries)] * (1 + 2 / k**0.5 / min(queries.shape[1], 4))
 
     def arrange(self, queries: Array, n_jobs: int | None) -> Array | None:
         """Sort by home leaf: then each query finds its leaves in cache and its branches learnt."""

@@ -91,11 +91,11 @@ def _as_numbers(array: Array, name: str) -> Array:
         with np.errstate(over="ignore"):
             return array.astype(np.float32 if array.itemsize <= 4 else np.float64, order="C")
     except (ValueError, TypeError, OverflowError) as error:
-        raise NotNumeric(f"{name} must hold numbers only: {error}") from error
+        raise WrongType(f"{name} must hold numbers only: {error}") from error
 
 
-class NotNumeric(ValueError, TypeError):
-    """Also a TypeError, which is what scikit-learn raises for a cell such as a dict."""
+class WrongType(ValueError, TypeError):
+    """Bad input of a kind for which scikit-learn raises a TypeError."""
 
 
 def _as_csr(matrix: Any, name: str) -> Any:

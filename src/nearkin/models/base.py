@@ -1,0 +1,194 @@
+"""What all neighbour estimators share: an index of the training rows, and queries on it."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from nearkin.metrics.names import MetricName
+from nearkin.search.batches import Neighbourhoods
+from nearkin.search.index import Index
+from nearkin.search.validation import WrongType, as_rows, check_count
+
+# One tree serves every metric that a ball tree would, where the planner finds it the faster.
+ALGORITHMS = {"auto": "auto", "ball_tree": "auto", "kd_tree": "kd_tree", "brute": "brute"}
+GRAPH_MODES = ("connectivity", "distance")
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"The {name!r} parameter must be one of {tuple(choices)}, got {value!r}.")
+
+
+class NeighborsBase(BaseEstimator):  # type: ignore[misc]
+    """Fits an `Index`. Subclasses set the parameters."""
+
+    algorithm: str
+    leaf_size: int
+    metric: MetricName
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "index_" in vars(self)
+
+    def _keep_params(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments as they are, which is what `clone` relies on."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def _check_params(self) -> None:
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        check_count(self.leaf_size, "The 'leaf_size' parameter")
+        if getattr(self, "n_neighbors", None) is not None:
+            check_count(self.n_neighbors, "The 'n_neighbors' parameter")
+        radius = getattr(self, "radius", None)
+        if radius is not None and not (isinstance(radius, Real) and float(radius) >= 0):
+            raise ValueError(f"The 'radius' parameter must be a number from 0 up, got {radius!r}.")
+        if "p" in (self.metric_params or {}) and self.p is not None:
+            warnings.warn("metric_params has a p, so the parameter p is ignored.", SyntaxWarning, stacklevel=4)
+
+    def _training_rows(self, X: Any, *, is_first: bool = True) -> Any:
+        self._check_params()
+        if not is_first:
+            return self._queries(() if X is None else X)
+        return as_rows(X.index_.rows if isinstance(X, NeighborsBase) else X, "X", self.metric)
+
+    def _store(self, X: Any, rows: Any, *, is_first: bool = True) -> None:
+        """Put checked rows in a new index, or in the present one. X gives the column names."""
+        if is_first:
+            algorithm = "auto" if issparse(rows) else ALGORITHMS[self.algorithm]
+            index = Index(rows, self.metric, p=self.p, metric_params=self.metric_params, algorithm=algorithm, n_jobs=self.n_jobs)
+            validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+            self.index_ = index
+            self.effective_metric_ = self.metric if callable(self.metric) else index.metric.name
+            self.effective_metric_params_ = dict(index.metric.params)
+        else:
+            self.index_.add(rows)
+        self.n_samples_fit_ = len(self.index_)
+
+    def _queries(self, X: Any) -> Any:
+        """Check queries against the training columns. None, for a self-query, stays None."""
+        if "index_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        if X is None:
+            return None
+        # scikit-learn's check of column names costs more than a whole search for one row.
+        if hasattr(X, "columns") or "feature_names_in_" in self.__dict__:
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        return self.index_.accept(X, "X", type(self).__name__)
+
+    def _graph(self, found: Neighbourhoods, mode: str) -> Any:
+        values = found.distances if mode == "distance" else np.ones(len(found.ids))
+        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        return kind((values, found.ids, found.starts), (len(found.starts) - 1, self.n_samples_fit_))
+
+
+class UnsupervisedMixin(NeighborsBase):
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Store the rows of X. y is ignored."""
+        self._store(X, self._training_rows(X))
+        return self
+
+    def partial_fit(self, X: Any, y: object = None) -> Self:
+        """Store more rows. They are numbered after the earlier ones."""
+        is_first = not self.__sklearn_is_fitted__()
+        self._store(X, self._training_rows(X, is_first=is_first), is_first=is_first)
+        return self
+
+
+class KNeighborsMixin(NeighborsBase):
+    n_neighbors: int
+
+    def _k(self, k: Any, is_self_query: bool) -> int:
+        if type(k) is not int or k < 1:
+            if not isinstance(k, Integral):
+                raise WrongType(f"n_neighbors must be an integer, got {k!r}.")
+            k = check_count(k, "n_neighbors")
+        if k + is_self_query > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if is_self_query else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}."
+            )
+        return k
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Find the nearest training rows, ordered by distance and then by position.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default every training row, which is not its own neighbour.
+        n_neighbors : int, optional
+            By default the estimator's.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances, indices : arrays of shape (n_queries, n_neighbors)
+            Only the indices if `return_distance` is false.
+        """
+        queries = self._queries(X)
+        k = self._k(self.n_neighbors if n_neighbors is None else n_neighbors, X is None)
+        distances, ids = self.index_.nearest(queries, k)
+        return (distances, ids) if return_distance else ids
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+        """Return `kneighbors` as a CSR matrix of ones or, with `mode="distance"`, of distances."""
+        self._queries(None)
+        check_choice("mode", mode, GRAPH_MODES)
+        return self._graph(Neighbourhoods.of(*self.kneighbors(X, n_neighbors)), mode)
+
+
+class RadiusNeighborsMixin(NeighborsBase):
+    radius: float
+
+    def _within(self, X: Any, radius: Any) -> Neighbourhoods:
+        queries = self._queries(X)
+        return self.index_.within(queries, self.radius if radius is None else radius)
+
+    def radius_neighbors(
+        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+    ) -> Any:
+        """Find the training rows within a radius, its edge included.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default every training row, which is not its own neighbour.
+        radius : float or array-like of shape (n_queries,), optional
+            By default the estimator's.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Has no effect: results are always ordered by distance and then by position.
+
+        Returns
+        -------
+        distances, indices : object arrays of shape (n_queries,)
+            An array for each query. Only the indices if `return_distance` is false.
+        """
+        distances, ids = self._within(X, radius).split()
+        return (distances, ids) if return_distance else ids
+
+    def radius_neighbors_graph(
+        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+    ) -> Any:
+        """Return `radius_neighbors` as a CSR matrix of ones or of distances."""
+        self._queries(None)
+        check_choice("mode", mode, GRAPH_MODES)
+        return self._graph(self._within(X, radius), mode)

@@ -1,0 +1,123 @@
+"""Regression by the mean of the neighbours' targets."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from nearkin._runtime.jit import Array
+from nearkin.metrics.names import MetricName
+from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
+from nearkin.models.targets import as_values
+from nearkin.models.voting import Ballots, average
+from nearkin.models.weighting import Weights
+
+
+class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
+    """A ballot holds a row's weighted targets and, in the last column, its weight."""
+
+    _target_shape: tuple[int, ...]
+    _sums: Array  # of all ballots
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = self.metric == "precomputed"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Store the rows of X and their targets y: one column, or one for each output.
+
+        `sample_weight` scales each row's vote. It does not change which rows are the neighbours.
+        """
+        self._learn(X, y, sample_weight, is_first=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Store more rows."""
+        self._learn(X, y, sample_weight, is_first=not self.__sklearn_is_fitted__())
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's target. With `X=None`, that of each training row, by the others."""
+        queries = self._queries(X)
+        means = np.empty((self._count(queries), self._columns - 1))
+
+        def use(places: Array, totals: Array, spreads: Array) -> None:
+            means[places] = self._decide(totals, spreads)
+
+        lonely = self._tally(queries, use)
+        if len(lonely):
+            message = "One or more samples have no neighbors within specified radius; predicting NaN."
+            warnings.warn(message, stacklevel=2)
+            means[lonely] = np.nan
+        return means.reshape(len(means), *self._target_shape)
+
+    def _decide(self, totals: Array, spreads: Array) -> Array:
+        means = np.empty((len(totals), self._columns - 1))
+        average(totals, self._sums, means)
+        return means
+
+    def _read_targets(self, targets: Array, weights: Array, is_first: bool, **options: Any) -> dict[str, Any]:
+        if not is_first and targets.shape[1:] != self._target_shape:
+            raise ValueError(f"Each row of y must have shape {self._target_shape}, as before; got {targets.shape[1:]}.")
+        values = np.column_stack([as_values(targets), np.ones(len(targets))]) * weights[:, None]
+        ballots = Ballots.of(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)
+        return {
+            "_target_shape": targets.shape[1:],
+            "_sums": np.array([column.sum() for column in values.T]) + (0 if is_first else self._sums),
+            "_ballots": ballots if is_first else self._ballots.extended(ballots),
+            "_columns": values.shape[1],
+        }
+
+
+class KNeighborsRegressor(Averaging, KVoting):
+    """Predict the weighted mean of the k nearest training rows' targets.
+
+    Parameters
+    ----------
+    n_neighbors, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As for `KNeighborsClassifier`.
+    ties : {"share", "first"}, default="share"
+        With "share", all rows tied at the k-th distance share the remaining weight. "first" takes
+        the first k rows.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: MetricName = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        ties: str = "share",
+    ) -> None:
+        self._keep_params(locals())
+
+
+class RadiusNeighborsRegressor(Averaging, RadiusVoting):
+    """Predict the weighted mean target of the training rows within a radius, or NaN if none is.
+
+    Parameters
+    ----------
+    radius, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As for `RadiusNeighborsClassifier`.
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: MetricName = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_params(locals())
