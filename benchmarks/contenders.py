@@ -108,7 +108,9 @@ def faiss(job, rows, queries, k):
 
     def run():
         is_binary = job.metric == "hamming"
-        index = faiss.IndexBinaryFlat(width) if is_binary else faiss.IndexFlat(width, kinds[job.metric])
+        index = (
+            faiss.IndexBinaryFlat(width) if is_binary else faiss.IndexFlat(width, kinds[job.metric])
+        )
         index.add(rows)
         if job.radius:
             edges, _, ids = index.range_search(queries, job.radius**2)

@@ -42,7 +42,9 @@ def embeddings(rows, queries, width):
 
 
 def bits(rows, queries, width):
-    return _split(np.random.default_rng(0).integers(2, size=(rows + queries, width), dtype=bool), queries)
+    return _split(
+        np.random.default_rng(0).integers(2, size=(rows + queries, width), dtype=bool), queries
+    )
 
 
 def documents(rows, queries):
@@ -79,7 +81,9 @@ def fashion(queries=10_000):
     for folder in (_folder(), DEBIAN_FASHION):
         paths = [folder / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
         if all(path.exists() for path in paths):
-            pixels = (np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8, offset=16) for p in paths)
+            pixels = (
+                np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8, offset=16) for p in paths
+            )
             train, test = (part.reshape(-1, 784).astype(np.float32) for part in pixels)
             return train, test[:queries]
     raise Unavailable("needs the Fashion-MNIST image files in the --data folder")

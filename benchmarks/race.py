@@ -100,13 +100,18 @@ def race(title, job, peers):
     truth = true_distances(job, rows, queries[places])
     times, notes = {}, []
     for name in ["nearkin", *(peer for peer in peers if job.peers is None or peer in job.peers)]:
-        fastest = min((seconds for peer, seconds in times.items() if peer != "nearkin"), default=None)
+        fastest = min(
+            (seconds for peer, seconds in times.items() if peer != "nearkin"), default=None
+        )
         outcome = time_in_process(name, job, rows, queries, fastest and 1 + PATIENCE * fastest)
         if outcome == "slow":
             notes.append(f"{name} stopped")
         elif outcome:
             times[name], wrong = outcome[0], count_wrong(job, truth, places, outcome[1])
-            notes.append(f"{name} {times[name]:.3g}" + (f" ({wrong} of {len(places)} wrong)" if wrong else ""))
+            notes.append(
+                f"{name} {times[name]:.3g}"
+                + (f" ({wrong} of {len(places)} wrong)" if wrong else "")
+            )
             if wrong and name == "nearkin":
                 raise SystemExit(f"{title}: {notes[-1]}")
     ours = times.pop("nearkin")

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.models.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
+    from nearkin.models.neighbors import (
+        KNeighborsTransformer,
+        NearestNeighbors,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
+    from nearkin.models.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
     from nearkin.search.index import Index
     from nearkin.search.kd_tree import KDTree
-    from nearkin.models.classifiers import KNeighborsClassifier
-    from nearkin.models.classifiers import RadiusNeighborsClassifier
-    from nearkin.models.regressors import KNeighborsRegressor
-    from nearkin.models.regressors import RadiusNeighborsRegressor
-    from nearkin.models.neighbors import NearestNeighbors
-    from nearkin.models.neighbors import KNeighborsTransformer
-    from nearkin.models.neighbors import RadiusNeighborsTransformer
-    from nearkin.models.neighbors import kneighbors_graph
-    from nearkin.models.neighbors import radius_neighbors_graph
 
 # Names load on first use: scikit-learn alone takes about a second to import.
 _HOMES = {
@@ -35,11 +35,11 @@ __all__ = [
     "Index",
     "KDTree",
     "KNeighborsClassifier",
-    "RadiusNeighborsClassifier",
     "KNeighborsRegressor",
-    "RadiusNeighborsRegressor",
-    "NearestNeighbors",
     "KNeighborsTransformer",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
     "kneighbors_graph",
     "radius_neighbors_graph",

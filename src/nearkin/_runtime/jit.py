@@ -34,6 +34,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def bind(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """Fix a kernel's arguments. The call then skips finding their types, most of a short one."""
+    types = tuple(map(numba.typeof, arguments))
+    return functools.partial(cast(Any, function).compile(types), *arguments)
+
+
 def helper(function: Function) -> Function:
     """Let kernels call a function, inlined."""
     return cast(Function, register_jitable(**INLINED)(function))

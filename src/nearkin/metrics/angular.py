@@ -119,7 +119,9 @@ class GreatCircle(NamedTuple):
     def radius(self, distance: float) -> float:
         # The sine's series, cut off where it errs upward, bounds the chord 2 sin(distance / 2).
         square = distance * distance
-        return distance * (1 - square / 24 + square * square / 1920) if distance < 3 else self.diameter
+        return (
+            distance * (1 - square / 24 + square * square / 1920) if distance < 3 else self.diameter
+        )
 
 
 @kernel

@@ -17,11 +17,13 @@ from nearkin._runtime.simd import (
     linear_log2,
     load,
     load_first,
+    max_by_row,
     multiply_add,
     opaque,
     peek,
     smaller,
     splat,
+    sum_by_row,
     where,
 )
 
@@ -83,6 +85,9 @@ class Norm(NamedTuple):
 
     def fold(self, totals: Lanes) -> float:
         return fold_sum(totals)
+
+    def fold_rows(self, totals: Lanes) -> Lanes:
+        return sum_by_row(totals)
 
     def finish(self, total: float, width: int) -> float:
         return total
@@ -154,6 +159,9 @@ class Chebyshev(Norm):
 
     def fold(self, totals: Lanes) -> float:
         return fold_max(totals)
+
+    def fold_rows(self, totals: Lanes) -> Lanes:
+        return max_by_row(totals)
 
 
 @methods

@@ -21,7 +21,9 @@ class SparseRows(NamedTuple):
 
 
 @helper
-def merged_total(norm: Norm, a: SparseRows, row_a: int, b: SparseRows, row_b: int) -> tuple[float, int]:
+def merged_total(
+    norm: Norm, a: SparseRows, row_a: int, b: SparseRows, row_b: int
+) -> tuple[float, int]:
     """Return the total of two rows' differences, and the number of columns that both store."""
     at_a, stop_a, scale_a = np.int64(a.starts[row_a]), a.starts[row_a + 1], a.scales[row_a]
     at_b, stop_b, scale_b = np.int64(b.starts[row_b]), b.starts[row_b + 1], b.scales[row_b]
@@ -29,7 +31,9 @@ def merged_total(norm: Norm, a: SparseRows, row_a: int, b: SparseRows, row_b: in
     while at_a < stop_a and at_b < stop_b:
         in_a = opaque(peek(a.columns, at_a) <= peek(b.columns, at_b))
         in_b = opaque(peek(b.columns, at_b) <= peek(a.columns, at_a))
-        total += norm.term(peek(a.values, at_a) * scale_a * in_a - peek(b.values, at_b) * scale_b * in_b)
+        total += norm.term(
+            peek(a.values, at_a) * scale_a * in_a - peek(b.values, at_b) * scale_b * in_b
+        )
         at_a, at_b, shared = at_a + in_a, at_b + in_b, shared + (in_a & in_b)
     for entry in range(at_a, stop_a):
         total += norm.term(a.values[entry] * scale_a)

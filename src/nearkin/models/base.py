@@ -61,7 +61,9 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         if radius is not None and not (isinstance(radius, Real) and float(radius) >= 0):
             raise ValueError(f"The 'radius' parameter must be a number from 0 up, got {radius!r}.")
         if "p" in (self.metric_params or {}) and self.p is not None:
-            warnings.warn("metric_params has a p, so the parameter p is ignored.", SyntaxWarning, stacklevel=4)
+            warnings.warn(
+                "metric_params has a p, so the parameter p is ignored.", SyntaxWarning, stacklevel=4
+            )
 
     def _training_rows(self, X: Any, *, is_first: bool = True) -> Any:
         self._check_params()
@@ -73,7 +75,14 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         """Put checked rows in a new index, or in the present one. X gives the column names."""
         if is_first:
             algorithm = "auto" if issparse(rows) else ALGORITHMS[self.algorithm]
-            index = Index(rows, self.metric, p=self.p, metric_params=self.metric_params, algorithm=algorithm, n_jobs=self.n_jobs)
+            index = Index(
+                rows,
+                self.metric,
+                p=self.p,
+                metric_params=self.metric_params,
+                algorithm=algorithm,
+                n_jobs=self.n_jobs,
+            )
             validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
             self.index_ = index
             self.effective_metric_ = self.metric if callable(self.metric) else index.metric.name
@@ -85,7 +94,9 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     def _queries(self, X: Any) -> Any:
         """Check queries against the training columns. None, for a self-query, stays None."""
         if "index_" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
         if X is None:
             return None
         # scikit-learn's check of column names costs more than a whole search for one row.
@@ -127,7 +138,9 @@ class KNeighborsMixin(NeighborsBase):
             )
         return k
 
-    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
         """Find the nearest training rows, ordered by distance and then by position.
 
         Parameters
@@ -148,7 +161,9 @@ class KNeighborsMixin(NeighborsBase):
         distances, ids = self.index_.nearest(queries, k)
         return (distances, ids) if return_distance else ids
 
-    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
         """Return `kneighbors` as a CSR matrix of ones or, with `mode="distance"`, of distances."""
         self._queries(None)
         check_choice("mode", mode, GRAPH_MODES)
@@ -163,7 +178,11 @@ class RadiusNeighborsMixin(NeighborsBase):
         return self.index_.within(queries, self.radius if radius is None else radius)
 
     def radius_neighbors(
-        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
     ) -> Any:
         """Find the training rows within a radius, its edge included.
 
@@ -186,7 +205,11 @@ class RadiusNeighborsMixin(NeighborsBase):
         return (distances, ids) if return_distance else ids
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
     ) -> Any:
         """Return `radius_neighbors` as a CSR matrix of ones or of distances."""
         self._queries(None)

@@ -1,6 +1,7 @@
 """Classification by the votes of neighbours."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -44,23 +45,29 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return each row's class. With `X=None`, that of each training row, by the others."""
-        winners, _, lonely = self._elect(X, keep_shares=False)
+        winners, _, lonely = self._vote(X)
         if self.outputs_2d_:
-            labels = np.column_stack([classes[column] for classes, column in zip(self._classes, winners.T, strict=True)])
+            labels = np.column_stack(
+                [classes[column] for classes, column in zip(self._classes, winners.T, strict=True)]
+            )
         else:
-            labels = self.classes_.take(winners[:, 0])
+            labels = self.classes_[winners.ravel()]
         if len(lonely):
-            outliers = np.array(self._outlier_labels(lonely), object if labels.dtype == object else None)
+            outliers = np.array(
+                self._outlier_labels(lonely), object if labels.dtype == object else None
+            )
             labels = labels.astype(np.result_type(labels, outliers))  # a longer string must fit
             labels.reshape(len(labels), -1)[lonely] = outliers
         return labels
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the votes: an array, or a list with one for each output."""
-        _, shares, lonely = self._elect(X, keep_shares=True)
+        _, shares, lonely = self._vote(X, keep_totals=True)
         outputs = np.split(shares, self._candidates.edges[1:-1], axis=1)
         if len(lonely):
-            for output, classes, label in zip(outputs, self._classes, self._outlier_labels(lonely), strict=True):
+            for output, classes, label in zip(
+                outputs, self._classes, self._outlier_labels(lonely), strict=True
+            ):
                 output[lonely] = classes == label
         return outputs if self.outputs_2d_ else outputs[0]
 
@@ -68,50 +75,51 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
         """Return each output's label for queries that have no neighbour."""
         raise NotImplementedError
 
-    def _elect(self, X: Any, *, keep_shares: bool) -> tuple[Array, Array, Array]:
-        queries = self._queries(X)
-        count = self._count(queries)
-        winners = np.empty((count, len(self._classes)), np.int64)
-        shares = np.empty((count * keep_shares, self._columns))
-
-        def use(places: Array, totals: Array, spreads: Array) -> None:
-            winners[places] = self._decide(totals, spreads)
-            if keep_shares:
-                shares[places] = totals
-
-        return winners, shares, self._tally(queries, use)
-
-    def _decide(self, totals: Array, spreads: Array) -> Array:
-        """Return the winners' places among their classes, and turn the totals into shares."""
+    def _deciding(
+        self, totals: Array, spreads: Array
+    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
         winners = np.empty((len(totals), len(self._classes)), np.int64)
-        elect(self._candidates, self.ties != "first", totals, spreads, winners)
-        return winners
+        return elect, (self._candidates, self.ties != "first", totals, spreads, winners)
 
-    def _read_targets(self, targets: Array, weights: Array, is_first: bool, **options: Any) -> dict[str, Any]:
+    def _read_targets(
+        self, targets: Array, weights: Array, is_first: bool, **options: Any
+    ) -> dict[str, Any]:
         labels = as_labels(targets)
         is_2d, outputs = labels.ndim == 2, labels.reshape(len(labels), -1).T
         if not is_first and len(outputs) != len(self._classes):
-            raise ValueError(f"y has {len(outputs)} outputs, but the model has {len(self._classes)}.")
+            raise ValueError(
+                f"y has {len(outputs)} outputs, but the model has {len(self._classes)}."
+            )
         earlier = [output[:0] for output in outputs] if is_first else self._classes
         named = options.get("classes")
         declared = earlier if named is None else map(np.asarray, named if is_2d else [named])
         classes, moves, codes = zip(*map(_join_labels, earlier, declared, outputs), strict=True)
         edges = np.cumsum([0, *map(len, classes)])
-        ballots = Ballots.of(np.column_stack(codes) + edges[:-1], np.repeat(weights[:, None], len(outputs), axis=1))
+        ballots = Ballots.of(
+            np.column_stack(codes) + edges[:-1], np.repeat(weights[:, None], len(outputs), axis=1)
+        )
         sizes = np.bincount(ballots.columns, minlength=edges[-1])
         masses = np.bincount(ballots.columns, ballots.values, edges[-1])
         if not is_first:
-            moved = np.concatenate([move + edge for move, edge in zip(moves, edges[:-1], strict=True)])
+            moved = np.concatenate(
+                [move + edge for move, edge in zip(moves, edges[:-1], strict=True)]
+            )
             sizes[moved] += self._candidates.sizes
             masses[moved] += self._masses
             old = self._ballots
             if len(moved) < edges[-1]:
                 old = old._replace(columns=moved.astype(np.int32)[old.columns])
             ballots = old.extended(ballots)
-        rules = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(outputs)
+        rules = (
+            self.class_weight
+            if isinstance(self.class_weight, list)
+            else [self.class_weight] * len(outputs)
+        )
         if len(rules) != len(outputs):
             raise ValueError(f"class_weight has {len(rules)} entries for {len(outputs)} outputs.")
-        scales = np.concatenate(list(map(class_weights, rules, classes, np.split(masses, edges[1:-1]))))
+        scales = np.concatenate(
+            list(map(class_weights, rules, classes, np.split(masses, edges[1:-1])))
+        )
         return {
             "classes_": list(classes) if is_2d else classes[0],
             "outputs_2d_": is_2d,
@@ -215,9 +223,14 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
     ) -> None:
         self._keep_params(locals())
 
-    def _read_targets(self, targets: Array, weights: Array, is_first: bool, **options: Any) -> dict[str, Any]:
+    def _read_targets(
+        self, targets: Array, weights: Array, is_first: bool, **options: Any
+    ) -> dict[str, Any]:
         learnt = super()._read_targets(targets, weights, is_first, **options)
-        return {**learnt, "outlier_label_": self._resolve_outliers(learnt["_classes"], learnt["_candidates"])}
+        return {
+            **learnt,
+            "outlier_label_": self._resolve_outliers(learnt["_classes"], learnt["_candidates"]),
+        }
 
     def _resolve_outliers(self, outputs: list[Array], candidates: Candidates) -> list[Any] | None:
         rule = self.outlier_label
@@ -226,13 +239,19 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
         if isinstance(rule, str) and rule == "most_frequent":
             sizes = np.split(candidates.sizes, candidates.edges[1:-1])
             return [classes[size.argmax()] for classes, size in zip(outputs, sizes, strict=True)]
-        labels = list(rule) if isinstance(rule, list | tuple | np.ndarray) else [rule] * len(outputs)
+        labels = (
+            list(rule) if isinstance(rule, list | tuple | np.ndarray) else [rule] * len(outputs)
+        )
         if len(labels) != len(outputs):
             raise ValueError(f"outlier_label has {len(labels)} entries for {len(outputs)} outputs.")
         for classes, label in zip(outputs, labels, strict=True):
             is_text = classes.dtype.kind in "SU"
-            if np.ndim(label) or (classes.dtype != object and isinstance(label, str | bytes) != is_text):
-                raise WrongType(f"outlier_label {label!r} must be a single label like {classes[0]!r}.")
+            if np.ndim(label) or (
+                classes.dtype != object and isinstance(label, str | bytes) != is_text
+            ):
+                raise WrongType(
+                    f"outlier_label {label!r} must be a single label like {classes[0]!r}."
+                )
         return labels
 
     def _outlier_labels(self, lonely: Array) -> list[Any]:

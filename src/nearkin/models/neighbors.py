@@ -127,7 +127,9 @@ def kneighbors_graph(
 
     `include_self="auto"` includes each row itself only in the "connectivity" mode.
     """
-    model, queries = _graph_source(X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model, queries = _graph_source(
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+    )
     return model.kneighbors_graph(queries, n_neighbors, mode)
 
 
@@ -143,17 +145,23 @@ def radius_neighbors_graph(
     n_jobs: int | None = None,
 ) -> Any:
     """Return the CSR graph of the rows within a radius of each row; see `kneighbors_graph`."""
-    model, queries = _graph_source(X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model, queries = _graph_source(
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+    )
     return model.radius_neighbors_graph(queries, radius, mode)
 
 
-def _graph_source(X: Any, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any) -> tuple[Any, Any]:
+def _graph_source(
+    X: Any, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
+) -> tuple[Any, Any]:
     """Return a fitted estimator, and the queries that give the graph."""
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', got {include_self!r}.")
     model = X if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     for name, value in metric.items():
         if model is X and value != getattr(model, name):
-            raise ValueError(f"Got {value!r} for {name}, but the estimator has {getattr(model, name)!r}.")
+            raise ValueError(
+                f"Got {value!r} for {name}, but the estimator has {getattr(model, name)!r}."
+            )
     has_self = mode == "connectivity" if include_self == "auto" else include_self
     return model, model.index_.rows if has_self else None

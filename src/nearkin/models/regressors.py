@@ -1,6 +1,7 @@
 """Regression by the mean of the neighbours' targets."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -40,32 +41,33 @@ class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return each row's target. With `X=None`, that of each training row, by the others."""
-        queries = self._queries(X)
-        means = np.empty((self._count(queries), self._columns - 1))
-
-        def use(places: Array, totals: Array, spreads: Array) -> None:
-            means[places] = self._decide(totals, spreads)
-
-        lonely = self._tally(queries, use)
+        means, _, lonely = self._vote(X)
         if len(lonely):
-            message = "One or more samples have no neighbors within specified radius; predicting NaN."
+            message = (
+                "One or more samples have no neighbors within specified radius; predicting NaN."
+            )
             warnings.warn(message, stacklevel=2)
             means[lonely] = np.nan
-        return means.reshape(len(means), *self._target_shape)
+        return means if self._target_shape else means.ravel()
 
-    def _decide(self, totals: Array, spreads: Array) -> Array:
-        means = np.empty((len(totals), self._columns - 1))
-        average(totals, self._sums, means)
-        return means
+    def _deciding(
+        self, totals: Array, spreads: Array
+    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
+        return average, (totals, self._sums, np.empty((len(totals), self._columns - 1)))
 
-    def _read_targets(self, targets: Array, weights: Array, is_first: bool, **options: Any) -> dict[str, Any]:
+    def _read_targets(
+        self, targets: Array, weights: Array, is_first: bool, **options: Any
+    ) -> dict[str, Any]:
         if not is_first and targets.shape[1:] != self._target_shape:
-            raise ValueError(f"Each row of y must have shape {self._target_shape}, as before; got {targets.shape[1:]}.")
+            raise ValueError(
+                f"Each row of y must have shape {self._target_shape}, as before; got {targets.shape[1:]}."
+            )
         values = np.column_stack([as_values(targets), np.ones(len(targets))]) * weights[:, None]
         ballots = Ballots.of(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)
         return {
             "_target_shape": targets.shape[1:],
-            "_sums": np.array([column.sum() for column in values.T]) + (0 if is_first else self._sums),
+            "_sums": np.array([column.sum() for column in values.T])
+            + (0 if is_first else self._sums),
             "_ballots": ballots if is_first else self._ballots.extended(ballots),
             "_columns": values.shape[1],
         }

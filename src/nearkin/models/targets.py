@@ -14,12 +14,18 @@ from nearkin._runtime.jit import Array
 def as_targets(y: Any, count: int, owner: str) -> Array:
     """Return y as a 1-D or 2-D array with `count` rows."""
     if y is None:
-        raise ValueError(f"This {owner} estimator requires y to be passed, but the target y is None.")
+        raise ValueError(
+            f"This {owner} estimator requires y to be passed, but the target y is None."
+        )
     targets = np.asarray(y.toarray() if issparse(y) else y)
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
-        raise ValueError(f"y must have one value or one row for each sample, got shape {targets.shape}.")
+        raise ValueError(
+            f"y must have one value or one row for each sample, got shape {targets.shape}."
+        )
     if len(targets) != count:
-        raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {count}, y has {len(targets)}.")
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {count}, y has {len(targets)}."
+        )
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
     return targets
@@ -92,7 +98,9 @@ def class_weights(rule: Any, classes: Array, masses: Array) -> Array:
     if isinstance(rule, str) and rule == "balanced":
         return masses.sum() / np.count_nonzero(masses) / np.where(masses > 0, masses, np.inf)
     if not isinstance(rule, Mapping):
-        raise ValueError(f"The 'class_weight' parameter must be None, 'balanced' or a dict, got {rule!r}.")
+        raise ValueError(
+            f"The 'class_weight' parameter must be None, 'balanced' or a dict, got {rule!r}."
+        )
     known = set(classes)
     # A fold may lack a class, so a spare key is an error only beside a class without one.
     if not known >= rule.keys() and not known <= rule.keys():

@@ -48,7 +48,9 @@ class Electorate(NamedTuple):
             return Electorate(ballots, ballots, NO_IDS, NO_IDS)
         count = len(leaders)
         owners = np.repeat(leaders, np.diff(ballots.starts))
-        sums = csr_array((ballots.values, (owners, ballots.columns)), (count, ballots.columns.max() + 1))
+        sums = csr_array(
+            (ballots.values, (owners, ballots.columns)), (count, ballots.columns.max() + 1)
+        )
         pooled = Ballots(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), sums.data)
         return Electorate(ballots, pooled, leaders, np.bincount(leaders, minlength=count))
 
@@ -77,7 +79,9 @@ def _rows_behind(electorate: Electorate, voter: int, barred: int) -> int:
 
 
 @helper
-def _next_run(electorate: Electorate, poll: Poll, first: int, stop: int, barred: int) -> tuple[int, int]:
+def _next_run(
+    electorate: Electorate, poll: Poll, first: int, stop: int, barred: int
+) -> tuple[int, int]:
     """Return where the run of ties that starts at `first` ends, and how many rows it speaks for."""
     distances, ids = poll.voters.distances, poll.voters.ids
     end, rows = first + 1, _rows_behind(electorate, ids[first], barred)
@@ -90,7 +94,9 @@ def _next_run(electorate: Electorate, poll: Poll, first: int, stop: int, barred:
 
 
 @helper
-def _cast(ballots: Ballots, voter: int, share: float, distance: float, totals: Array, spreads: Array) -> None:
+def _cast(
+    ballots: Ballots, voter: int, share: float, distance: float, totals: Array, spreads: Array
+) -> None:
     for entry in range(ballots.starts[voter], ballots.starts[voter + 1]):
         column, vote = np.uintp(ballots.columns[entry]), ballots.values[entry] * share
         totals[column] += vote
@@ -112,7 +118,9 @@ def seat_distances(electorate: Electorate, poll: Poll, seats: Array) -> None:
 
 
 @kernel
-def count_votes(electorate: Electorate, poll: Poll, k: int, weights: Array, totals: Array, spreads: Array) -> None:
+def count_votes(
+    electorate: Electorate, poll: Poll, k: int, weights: Array, totals: Array, spreads: Array
+) -> None:
     """Add up each query's votes, and in `spreads` each vote times its distance.
 
     A query has k seats or, if k is 0, one for each neighbour. No weights means equal ones.
@@ -120,6 +128,8 @@ def count_votes(electorate: Electorate, poll: Poll, k: int, weights: Array, tota
     starts, distances, ids = poll.voters
     for query in range(len(totals)):
         barred = _barred(electorate, poll, query)
+        for column in range(totals.shape[1]):
+            totals[query, column] = spreads[query, column] = 0.0
         entry, stop = starts[query], starts[query + 1]
         seat, last = (query * k, query * k + k) if k else (entry, stop)
         while seat < last and entry < stop and ids[entry] != NO_ID:
@@ -136,7 +146,14 @@ def count_votes(electorate: Electorate, poll: Poll, k: int, weights: Array, tota
                 if _rows_behind(electorate, voter, barred):
                     _cast(electorate.pooled, voter, share, distance, totals[query], spreads[query])
                     if voter == barred:
-                        _cast(electorate.single, poll.own_ids[query], -share, distance, totals[query], spreads[query])
+                        _cast(
+                            electorate.single,
+                            poll.own_ids[query],
+                            -share,
+                            distance,
+                            totals[query],
+                            spreads[query],
+                        )
             entry, seat = end, seat + taken
 
 
@@ -165,7 +182,9 @@ def _break_tie(votes: Array, spreads: Array, weights: Array, sizes: Array, least
 
 
 @kernel
-def elect(candidates: Candidates, is_fair: bool, totals: Array, spreads: Array, winners: Array) -> None:
+def elect(
+    candidates: Candidates, is_fair: bool, totals: Array, spreads: Array, winners: Array
+) -> None:
     """Turn totals into probabilities, in which the winner is the first of the largest."""
     for output in range(winners.shape[1]):
         first, stop = candidates.edges[output], candidates.edges[output + 1]

@@ -20,15 +20,21 @@ EQUAL = np.empty(0)
 
 
 def check_weights(weights: object) -> None:
-    if not (weights is None or callable(weights) or (isinstance(weights, str) and weights in WEIGHTINGS)):
-        raise ValueError(f"The 'weights' parameter must be a callable or one of {WEIGHTINGS}, got {weights!r}.")
+    if not (
+        weights is None or callable(weights) or (isinstance(weights, str) and weights in WEIGHTINGS)
+    ):
+        raise ValueError(
+            f"The 'weights' parameter must be a callable or one of {WEIGHTINGS}, got {weights!r}."
+        )
 
 
 def is_uniform(weights: Weights) -> bool:
     return weights is None or weights == "uniform"
 
 
-def named_weights(name: str, distances: Array, nearest: Array, bandwidth: Any, noise: float) -> Array:
+def named_weights(
+    name: str, distances: Array, nearest: Array, bandwidth: Any, noise: float
+) -> Array:
     """Weigh distances, given beside each one the nearest of its query, and the bandwidth."""
     with np.errstate(divide="ignore", invalid="ignore"):
         if name == "distance":
@@ -46,7 +52,9 @@ def checked_weights(weights: Any, shape: tuple[int, ...]) -> Array:
     """Check what a callable has returned for distances of this shape, one query to a row."""
     array = np.array(weights, np.float64, order="C")
     if array.shape != shape:
-        raise ValueError(f"The weights function must return the shape of its input, {shape}; got {array.shape}.")
+        raise ValueError(
+            f"The weights function must return the shape of its input, {shape}; got {array.shape}."
+        )
     if not (array >= 0).all():
         raise ValueError("The weights function returned a negative weight or NaN.")
     infinite = np.isinf(array)  # as from 1 / 0: those rows take the whole vote
@@ -58,4 +66,6 @@ def seat_weights(weights: Weights, seats: Array, k: int, noise: float) -> Array:
     if callable(weights):
         return checked_weights(weights(seats[:, :k].copy()), (len(seats), k)).ravel()
     bandwidth = np.where(np.isinf(seats[:, k]), 2 * seats[:, k - 1], seats[:, k])
-    return named_weights(str(weights), seats[:, :k], seats[:, :1], bandwidth[:, None], noise).ravel()
+    return named_weights(
+        str(weights), seats[:, :k], seats[:, :1], bandwidth[:, None], noise
+    ).ravel()

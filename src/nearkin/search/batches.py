@@ -1,7 +1,6 @@
 """Answering many queries: cutting them into batches, and running those over an index's segments."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,10 +11,10 @@ from nearkin.search.collectors import (
     NO_ID,
     SLOTS,
     FewNearest,
-    count_overflows,
-    sort_slots,
     Wanted,
+    count_overflows,
     nearest_collector,
+    sort_slots,
     within_collector,
     write_nearest,
     write_within,
@@ -41,7 +40,9 @@ class Neighbourhoods(NamedTuple):
     @staticmethod
     def of(distances: Array, ids: Array) -> "Neighbourhoods":
         """Flatten arrays that have a row for each query."""
-        return Neighbourhoods(np.arange(0, ids.size + 1, ids.shape[1]), distances.ravel(), ids.ravel())
+        return Neighbourhoods(
+            np.arange(0, ids.size + 1, ids.shape[1]), distances.ravel(), ids.ravel()
+        )
 
     def without(self, own_ids: Array) -> "Neighbourhoods":
         """Leave each query's own id out."""
@@ -52,9 +53,8 @@ class Neighbourhoods(NamedTuple):
     def split(self) -> tuple[Array, Array]:
         """Return the distances and the ids as object arrays with an array for each query."""
         edges = self.starts.tolist()
-        pieces = list(map(slice, edges, edges[1:]))
         distances, ids = (
-            np.fromiter(map(flat.__getitem__, pieces), object, len(pieces))
+            np.fromiter(map(flat.__getitem__, map(slice, edges, edges[1:])), object, len(edges) - 1)
             for flat in (self.distances, self.ids)
         )
         return distances, ids
@@ -103,7 +103,7 @@ class Searcher(NamedTuple):
             if len(places):
                 use(places, Neighbourhoods.of(distances, ids))
 
-        slots = (k + k // 8 + 2 * SLOTS - 2) // SLOTS * SLOTS if with_ties else k
+        slots = tie_slots(k) if with_ties else k
         self._run(lambda places, batch: answer(places, batch, slots), queries, slots, most)
 
     def count_within(self, queries: Any, radii: Array) -> Array:
@@ -131,23 +131,36 @@ class Searcher(NamedTuple):
                 collector = within_collector(radii[places], found)
                 self._search(batch, NO_ID, collector)
             starts[places + 1] = collector.counts
-            lists = {name: getattr(collector, name)[:found].copy() for name in ("queries", "distances", "ids")}
+            lists = {
+                name: getattr(collector, name)[:found].copy()
+                for name in ("queries", "distances", "ids")
+            }
             return places, collector._replace(**lists)
 
         batches = self._run(find, queries, 128)
         np.cumsum(starts, out=starts)
         distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
-        run_all(lambda done: write_within(done[1], starts[done[0]], distances, ids), batches, self.n_jobs)
+        run_all(
+            lambda done: write_within(done[1], starts[done[0]], distances, ids),
+            batches,
+            self.n_jobs,
+        )
         return Neighbourhoods(starts, distances, ids)
 
     def _search(self, batch: Any, copies: int, collector: Any) -> None:
         for segment in self.segments:
             segment.engine.search(batch, segment.roster(self.removed, copies), collector)
 
-    def _collect(self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True) -> FewNearest:
+    def _collect(
+        self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True
+    ) -> FewNearest:
         """Return a collector whose slots are full and sorted, with `copies` ids of a row at most."""
         collector = nearest_collector(batch.shape[0], wanted)
-        guessed = may_guess and batch.shape[0] >= 4 and self._guess_bounds(batch, wanted.k, collector.bounds)
+        guessed = (
+            may_guess
+            and batch.shape[0] >= 4
+            and self._guess_bounds(batch, wanted.k, collector.bounds)
+        )
         self._search(batch, copies, collector)
         sort_slots(collector)
         if guessed:
@@ -174,7 +187,9 @@ class Searcher(NamedTuple):
             bounds[:] = guesses * (1 + 1e-9) + segment.engine.metric.noise  # room for ties
         return guesses is not None
 
-    def _run(self, answer: Callable[[Array, Any], Result], queries: Any, slots: int, most: int = NO_ID) -> list[Result]:
+    def _run(
+        self, answer: Callable[[Array, Any], Result], queries: Any, slots: int, most: int = NO_ID
+    ) -> list[Result]:
         """Call `answer` with the places and the rows of each batch of queries."""
         count, engine = queries.shape[0], self.segments[0].engine
         if count == 1:
@@ -189,7 +204,16 @@ class Searcher(NamedTuple):
                 return answer(np.arange(span.start, span.stop), queries[span])
             return answer(order[span], queries.take(order[span], axis=0))
 
-        return run_all(run, _even_spans(count, size, min(engine.batch_step, max(1, most)), thread_count(n_jobs)), n_jobs)
+        return run_all(
+            run,
+            _even_spans(count, size, min(engine.batch_step, max(1, most)), thread_count(n_jobs)),
+            n_jobs,
+        )
+
+
+def tie_slots(k: int) -> int:
+    """Count slots for k rows and the ties that usually follow them, in whole vectors."""
+    return (k + k // 8 + 2 * SLOTS - 2) // SLOTS * SLOTS
 
 
 def _even_spans(count: int, size: int, step: int, threads: int) -> list[slice]:

@@ -3,16 +3,28 @@
 `bounds[query]` is the distance past which a row is of no use. It only ever falls.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods
-from nearkin._runtime.simd import larger, load, load_first, opaque, prefetch, shift_in, smaller, splat, store, store_first, where
+from nearkin._runtime.simd import (
+    larger,
+    load,
+    load_first,
+    opaque,
+    prefetch,
+    shift_in,
+    smaller,
+    splat,
+    store,
+    store_first,
+    where,
+)
 from nearkin.search.ordering import select, sort
 
 SLOTS = 8  # in one vector
-MOST_SORTED = int(__import__("os").environ.get("MS",64))  # with more slots, selecting now and then beats keeping them sorted
+MOST_SORTED = 64  # with more slots, selecting now and then beats keeping them sorted
 NO_ID = np.iinfo(np.int64).max
 NO_IDS = np.empty(0, np.int64)
 
@@ -88,7 +100,7 @@ class ManyNearest(FewNearest):
 
 
 @kernel
-def _clear(collector: FewNearest) -> None:
+def clear(collector: FewNearest) -> None:
     for query in range(len(collector.bounds)):
         collector.bounds[query], collector.filled[query] = np.inf, 0
         for slot in range(collector.distances.shape[1]):
@@ -105,7 +117,7 @@ def nearest_collector(queries: int, wanted: Wanted) -> FewNearest:
         np.empty(queries, np.int64),
         wanted,
     )
-    _clear(collector)
+    clear(collector)
     return collector
 
 
@@ -135,7 +147,9 @@ def count_overflows(collector: FewNearest) -> int:
 
 
 @kernel
-def write_nearest(collector: FewNearest, places: Array, own_ids: Array, distances: Array, ids: Array) -> None:
+def write_nearest(
+    collector: FewNearest, places: Array, own_ids: Array, distances: Array, ids: Array
+) -> None:
     """Copy each query's sorted slots, less any own id, to its place in the results."""
     k = distances.shape[1]
     for query in range(len(places)):
@@ -153,7 +167,9 @@ def write_nearest(collector: FewNearest, places: Array, own_ids: Array, distance
 
 
 @helper
-def _copy_slots(collector: FewNearest, source: int, distances: Array, ids: Array, target: int, count: int) -> None:
+def _copy_slots(
+    collector: FewNearest, source: int, distances: Array, ids: Array, target: int, count: int
+) -> None:
     while count > 0:
         store_first(distances, target, load_first(collector.distances, source, SLOTS, count), count)
         store_first(ids, target, load_first(collector.ids, source, SLOTS, count), count)

@@ -30,6 +30,10 @@ class Engine(ABC):
     def rows(self) -> Any:
         """Return the rows in their given order, maybe as a read-only view."""
 
+    def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
+        """Return calls that search for whatever single query this buffer then holds."""
+        return [lambda: self.search(query, roster, collector)]
+
     def guess(self, queries: Any, k: int, pilot: Pilot) -> Array | None:
         """Estimate from above each query's k-th distance, if that is worth its cost."""
         return None

@@ -10,9 +10,29 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import row_blocks, run_all
-from nearkin._runtime.simd import convert, floor, fold_max, fold_sum, larger, load, smaller, splat, store, where
+from nearkin._runtime.simd import (
+    convert,
+    floor,
+    fold_max,
+    fold_sum,
+    larger,
+    load,
+    smaller,
+    splat,
+    store,
+    where,
+)
 from nearkin.metrics.base import Metric, Queries
-from nearkin.metrics.norms import STRAND_NUMBERS, STRANDS, Chebyshev, Euclidean, Manhattan, Norm, padding, strand_values
+from nearkin.metrics.norms import (
+    STRAND_NUMBERS,
+    STRANDS,
+    Chebyshev,
+    Euclidean,
+    Manhattan,
+    Norm,
+    padding,
+    strand_values,
+)
 from nearkin.search.rosters import scattered
 from nearkin.search.screens import QUERY_SPACING, ChebyshevGrid, EuclideanGrid, ManhattanGrid
 
@@ -58,6 +78,25 @@ def _encode(
     return fold_max(largest_change) == 0
 
 
+@kernel
+def encode_queries(
+    norm: Norm,
+    points: Array,
+    origin: Array,
+    scale: float,
+    is_signed: bool,
+    codes: Array,
+    errors: Array,
+    squares: Array,
+) -> None:
+    spacing = QUERY_SPACING if is_signed else 1
+    _encode(norm, points, origin, scale, spacing, 0.0, codes, errors, squares)
+    for query in range(len(points)):
+        errors[query] *= padding(points.shape[1])
+        for axis in range(points.shape[1] * is_signed):
+            codes[query, axis] = (127 - np.int64(codes[query, axis])) // QUERY_SPACING & 255
+
+
 def _lay_out(sample: Array) -> tuple[Array, float]:
     """Choose the grid's origin and its steps per unit."""
     columns = np.sort(sample.T.astype(np.float64, order="C"), axis=1)
@@ -91,11 +130,21 @@ class Grid:
 
         def encode(block: slice) -> float:
             points, rounding = metric.coordinates(rows[block])
-            errors, moments, is_exact = self._encode(points, rounding, 1, 254.0, self.codes[block])
-            if not is_exact:
+            errors, moments = np.empty((2, len(points)))
+            if not _encode(
+                self.norm,
+                frozen(points),
+                self.origin,
+                self.scale,
+                1,
+                254.0,
+                self.codes[block],
+                errors,
+                moments,
+            ):
                 self.is_copy = False
             self.biases[block] = np.floor(moments / (2 * QUERY_SPACING))
-            return float(errors.max())
+            return float(errors.max()) + self._rounding_in_steps(rounding)
 
         self.error = max(run_all(encode, row_blocks(rows), n_jobs))
         self.codes = frozen(self.codes)
@@ -104,23 +153,33 @@ class Grid:
     def suits(metric: Metric, width: int) -> bool:
         return type(metric.norm) in SCREENS and width in WIDTHS
 
-    def _encode(
-        self, points: Array, rounding: float, spacing: int, pivot: float, codes: Array
-    ) -> tuple[Array, Array, bool]:
-        errors, moments = np.empty(len(points)), np.empty(len(points))
-        is_exact = _encode(self.norm, frozen(points), self.origin, self.scale, spacing, pivot, codes, errors, moments)
+    def _rounding_in_steps(self, rounding: float) -> float:
         # A place on the grid is itself rounded, by less than 1e-12 steps on each axis.
-        return errors + (rounding * self.scale + 1e-9) * self.width, moments, is_exact
+        return (rounding * self.scale + 1e-9) * self.width
 
-    def screen(self, queries: Queries) -> tuple[Any, Array]:
-        """Return a screen for these queries, and their words."""
-        codes = np.empty((len(queries.coordinates), len(self.origin)), np.uint8)
-        signed = self.screen_class is EuclideanGrid
-        spacing = QUERY_SPACING if signed else 1
-        errors, squares, _ = self._encode(queries.coordinates, queries.error, spacing, 0.0, codes)
-        if signed:
-            codes = (127 - codes).view(np.int8) // np.int8(spacing)
-        words = codes.view(self.word)[:, : -(-self.width // np.dtype(self.word).itemsize)]
-        slack = padding(self.width)
-        errors = (errors + self.error) * slack
-        return self.screen_class(self.codes.view(self.word), self.biases, self.scale * slack, errors, squares), words
+    def prepare(self, queries: Queries) -> tuple[Any, Array, tuple[Any, ...]]:
+        """Return a screen, the queries' words, and the arguments with which `encode_queries`
+        fills in both."""
+        count, slack = len(queries.coordinates), padding(self.width)
+        codes = np.empty((count, len(self.origin)), np.uint8)
+        shared_error = self.error + self._rounding_in_steps(queries.error)
+        screen = self.screen_class(
+            self.codes.view(self.word),
+            self.biases,
+            self.scale * slack,
+            shared_error * slack,
+            np.empty(count),
+            np.empty(count),
+        )
+        is_signed = self.screen_class is EuclideanGrid
+        arguments = (
+            self.norm,
+            queries.coordinates,
+            self.origin,
+            self.scale,
+            is_signed,
+            codes,
+            screen.errors,
+            screen.squares,
+        )
+        return screen, codes.view(self.word), arguments

@@ -1,18 +1,19 @@
 """The public search index."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin._runtime.jit import Array
-from nearkin._runtime.pool import check_n_jobs, spans
+from nearkin._runtime.pool import check_n_jobs
 from nearkin.metrics.general import PrecomputedMetric
 from nearkin.metrics.names import MetricName, make_metric
 from nearkin.search.batches import Neighbourhoods, Visitor
-from nearkin.search.collectors import NO_IDS
+from nearkin.search.collectors import NO_IDS, Wanted
 from nearkin.search.planner import ALGORITHMS
+from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
 from nearkin.search.validation import (
     as_radii,
@@ -76,7 +77,9 @@ class Index:
         self.metric = make_metric(metric, p, metric_params, rows)
         check_domain(rows, "X", peak, self.metric)
         if 0 < peak < SMALLEST_SCALE and self.metric.norm.p == 2:
-            raise ValueError(f"X holds no magnitude above {peak:.3g}, so distances would underflow. Rescale the data.")
+            raise ValueError(
+                f"X holds no magnitude above {peak:.3g}, so distances would underflow. Rescale the data."
+            )
         if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
         self.n_features: int = rows.shape[1]
@@ -127,7 +130,9 @@ class Index:
     @overload
     def query_radius(self, Q: Any, r: ArrayLike, *, count_only: Literal[True]) -> Array: ...
     @overload
-    def query_radius(self, Q: Any, r: ArrayLike, *, count_only: Literal[False] = False) -> tuple[Array, Array]: ...
+    def query_radius(
+        self, Q: Any, r: ArrayLike, *, count_only: Literal[False] = False
+    ) -> tuple[Array, Array]: ...
     def query_radius(self, Q: Any, r: ArrayLike, *, count_only: bool = False) -> Any:
         """Find the rows at distance `r` or less.
 
@@ -178,15 +183,27 @@ class Index:
         metric = self.metric
         rows = as_rows(data, name, metric.name)
         if rows.shape[1] != self.n_features:
-            raise ValueError(f"{name} has {rows.shape[1]} features, but {owner} is expecting {self.n_features} features as input.")
-        check_domain(rows, name, largest_magnitude(rows, name, metric.allows_nan, self._store.n_jobs), metric)
+            raise ValueError(
+                f"{name} has {rows.shape[1]} features, but {owner} is expecting {self.n_features} features as input."
+            )
+        check_domain(
+            rows, name, largest_magnitude(rows, name, metric.allows_nan, self._store.n_jobs), metric
+        )
         if self._is_sparse == isinstance(rows, np.ndarray) and metric.name != "precomputed":
             return _sparse_copy(rows) if self._is_sparse else rows.toarray()
         return rows
 
     def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
+        if type(queries) is np.ndarray and len(queries) == 1:
+            search = self._store.shelf.borrow(k, lambda: self.single_search(Wanted(k, k), k))
+            search.run(queries)
+            found = search.collector.distances[:, :k].copy(), search.collector.ids[:, :k].copy()
+            self._store.shelf[k] = search
+            return found
         own_ids = self.ids if queries is None else NO_IDS
-        return self._store.searcher().nearest(self._or_rows(queries, k + (queries is None)), k, own_ids)
+        return self._store.searcher().nearest(
+            self._or_rows(queries, k + (queries is None)), k, own_ids
+        )
 
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         rows = self._or_rows(queries)
@@ -195,7 +212,13 @@ class Index:
 
     def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         """See `Searcher.visit`. A self-query's rows find themselves too."""
-        self._store.searcher().visit(self._or_rows(queries, min(k, len(self))), k, with_ties, use, most)
+        self._store.searcher().visit(
+            self._or_rows(queries, min(k, len(self))), k, with_ties, use, most
+        )
+
+    def single_search(self, wanted: Wanted, copies: int) -> SingleSearch:
+        """Prepare for one dense query at a time, until rows are added or removed."""
+        return SingleSearch(self._store.searcher(), self.n_features, wanted, copies)
 
     def leaders(self) -> Array | None:
         """Map each id to the id that `visit` lists for it; None if that is always its own."""
@@ -207,7 +230,9 @@ class Index:
         if self.metric.name == "precomputed" and not isinstance(rows, np.ndarray):
             fewest = np.diff(rows.indptr).min()
             if fewest < needed:
-                raise ValueError(f"{needed} neighbors per samples are required, but some samples have only {fewest} in the precomputed graph.")
+                raise ValueError(
+                    f"{needed} neighbors per samples are required, but some samples have only {fewest} in the precomputed graph."
+                )
         return rows
 
 

@@ -77,7 +77,9 @@ class Trace(list[Step]):
     ids: Array
 
     def __str__(self) -> str:
-        found = ", ".join(f"row {i} at {d:.6g}" for d, i in zip(self.distances, self.ids, strict=True))
+        found = ", ".join(
+            f"row {i} at {d:.6g}" for d, i in zip(self.distances, self.ids, strict=True)
+        )
         return "\n".join([*map(str, self), f"{'nearest':10}{found}"])
 
 
@@ -115,10 +117,14 @@ class KDTree:
         if split not in ("fast", "textbook"):
             raise ValueError(f"split must be 'fast' or 'textbook', got {split!r}.")
         if ALIASES.get(metric, metric) not in (*POWERS, "minkowski"):
-            raise ValueError(f"KDTree takes {', '.join(POWERS)} or minkowski. Use Index for {metric!r}.")
+            raise ValueError(
+                f"KDTree takes {', '.join(POWERS)} or minkowski. Use Index for {metric!r}."
+            )
         self.split = split
         self._index = Index(X, metric, p=p, algorithm="kd_tree", n_jobs=n_jobs)
-        self._textbook = TextbookTree(self._index.rows, self._index.metric) if split == "textbook" else None
+        self._textbook = (
+            TextbookTree(self._index.rows, self._index.metric) if split == "textbook" else None
+        )
 
     def __len__(self) -> int:
         return len(self._index)
@@ -144,7 +150,9 @@ class KDTree:
         if self._textbook is None or Q is None:
             return self._index.query(Q, k)
         k = self._index.check_k(k)
-        distances, ids = zip(*(self._textbook.search(q, k)[:2] for q in self._index.accept(Q)), strict=True)
+        distances, ids = zip(
+            *(self._textbook.search(q, k)[:2] for q in self._index.accept(Q)), strict=True
+        )
         return np.array(distances), np.array(ids)
 
     def query_radius(self, Q: Any, r: ArrayLike, *, count_only: bool = False) -> Any:
@@ -160,7 +168,11 @@ class KDTree:
             return self._trace_fast(query, k)
         trace = Trace()
         trace.distances, trace.ids, steps = self._textbook.search(query[0], k)
-        trace += [Step(action, node, bound) for action, part, bound in steps if (node := self._textbook_node(part))]
+        trace += [
+            Step(action, node, bound)
+            for action, part, bound in steps
+            if (node := self._textbook_node(part))
+        ]
         return trace
 
     @property
@@ -178,7 +190,7 @@ class KDTree:
         trace = Trace()
         path: list[int] = []
         trace.distances, trace.ids = collector.distances[0, :k], collector.ids[0, :k]
-        for event, place, bound in log.steps[: log.counts.sum()].tolist():
+        for event, place, bound in log.lines[: log.counts.sum()].tolist():
             number = int(place)
             # The kernel jumps to a waiting side; a reader wants to see the way back to it.
             while path and not _is_child(nodes, number, path[-1]):
@@ -193,7 +205,14 @@ class KDTree:
         split, axis, skip, start, size = tree.nodes[number].tolist()
         if axis != LEAF:
             sides = (number + 1, number + skip)
-            return Node(axis, split, np.empty((0, width)), NO_IDS, size, lambda: (self._fast_node(sides[0]), self._fast_node(sides[1])))
+            return Node(
+                axis,
+                split,
+                np.empty((0, width)),
+                NO_IDS,
+                size,
+                lambda: (self._fast_node(sides[0]), self._fast_node(sides[1])),
+            )
         points = tree.values[start * width : (start + size) * width].reshape(width, size).T
         starts, ids = self._index._store.segments[0].listing()
         first_copies = ids[starts[tree.order[start : start + size]]]
@@ -205,7 +224,14 @@ class KDTree:
             return None
         row, axis, left, right = self._textbook.open(part)
         point = self._textbook.rows[[row]].astype(float)
-        return Node(axis, float(point[0, axis]), point, np.array([row]), part[1] - part[0], lambda: (self._textbook_node(left), self._textbook_node(right)))
+        return Node(
+            axis,
+            float(point[0, axis]),
+            point,
+            np.array([row]),
+            part[1] - part[0],
+            lambda: (self._textbook_node(left), self._textbook_node(right)),
+        )
 
 
 def _is_child(nodes: Array, number: int, parent: int) -> bool:

@@ -41,7 +41,10 @@ def _partition(distances: Array, ids: Array, start: int, stop: int) -> int:
 def _sort_run(distances: Array, ids: Array, start: int, stop: int) -> None:
     """Sort a short run without a branch: a neighbour's place is the number that precede it."""
     count = stop - start
-    run, run_ids = load_first(distances, start, SHORT_RUN, count), load_first(ids, start, SHORT_RUN, count)
+    run, run_ids = (
+        load_first(distances, start, SHORT_RUN, count),
+        load_first(ids, start, SHORT_RUN, count),
+    )
     held, held_ids = stack_array(SHORT_RUN, np.float64), stack_array(SHORT_RUN, np.int64)
     store(held, 0, run)
     store(held_ids, 0, run_ids)

@@ -23,7 +23,10 @@ from nearkin.search.tree_query import SCAN, Log, TreeEngine
 ALGORITHMS = ("auto", "kd_tree", "brute")
 NARROW = 3  # with so few columns a tree cannot visit many leaves
 FEW_ROWS = 1024  # either engine answers in about a microsecond
-PROBES = 24
+PROBES = 32
+USUALLY_MEASURED = 80  # rows, by a scan, in the time that all its fixed costs take
+CACHE_BYTES = 1 << 20
+TREE_BONUS = 1.2  # in a near draw the tree wins, since it answers single queries far sooner
 GROWTH = 8  # from one sample to the next, and from the last to all the rows
 NEAREST = Wanted(2, 2)  # in an eighth of the rows, as far out as a usual k reaches in all of them
 
@@ -46,12 +49,12 @@ def make_engine(rows: Any, metric: Metric, algorithm: str, n_jobs: int | None) -
     if algorithm == "brute" or scans_only:
         return ScanEngine(rows, metric, n_jobs)
     count, width = rows.shape
-    cost = _leaf_cost(width, metric) * min(2 ** min(width, 16), count / 16)
+    cost = _tree_cost(min(2 ** min(width, 16), count / 16), rows, metric)
     if algorithm == "auto" and width > NARROW:
         if count <= FEW_ROWS:
             return ScanEngine(rows, metric, n_jobs)
         cost, scan_cost = _sampled_costs(rows, metric, n_jobs)
-        if scan_cost < cost:
+        if scan_cost * TREE_BONUS < cost:
             return ScanEngine(rows, metric, n_jobs)
     return TreeEngine(rows, metric, n_jobs, cost)
 
@@ -62,7 +65,9 @@ def _are_bits(rows: Array, metric: Metric, n_jobs: int | None) -> bool:
 
     def check(block: slice) -> bool:
         values = rows[block]
-        return bool(values.max() <= 1 if rows.dtype == np.uint8 else ((values != 0) == values).all())
+        return bool(
+            values.max() <= 1 if rows.dtype == np.uint8 else ((values != 0) == values).all()
+        )
 
     return check(slice(8)) and all(run_all(check, row_blocks(rows), n_jobs))
 
@@ -71,47 +76,55 @@ def _term_factor(metric: Metric) -> int:
     return 8 if isinstance(metric.norm, Power) else 1
 
 
-def _leaf_cost(width: int, metric: Metric) -> float:
-    return 25 + width * _term_factor(metric) * (1.0 + 32 / REGISTER_BYTES)
+def _tree_cost(leaves: float, rows: Array, metric: Metric) -> float:
+    """Estimate the nanoseconds of a query that scans this many leaves."""
+    leaf = 15 + rows.shape[1] * _term_factor(metric) * (0.5 + 32 / REGISTER_BYTES)
+    # Unlike a scan, a tree waits for memory once it outgrows the cache.
+    waiting = min(max(rows.nbytes / CACHE_BYTES, 1.0) ** 0.4, 4.0)
+    return 250 + leaves * leaf * waiting
 
 
 def _sampled_costs(rows: Array, metric: Metric, n_jobs: int | None) -> tuple[float, float]:
     """Estimate the nanoseconds that a query takes in a tree and in a scan."""
     count, width = rows.shape
-    direct = count * direct_cost(width, rows.dtype) * _term_factor(metric)
-    scan = count * grid_cost(width) if Grid.suits(metric, width) else direct
+    measuring = USUALLY_MEASURED * measuring_cost(width)
+    direct = measuring + count * direct_cost(width, rows.dtype) * _term_factor(metric)
+    scan = measuring + count * grid_cost(width) if Grid.suits(metric, width) else direct
 
-    def split(size: int) -> tuple[Array, Array]:
-        places = scattered(count, size + PROBES)
-        is_probe = np.zeros(len(places), bool)
-        is_probe[scattered(len(places), PROBES)] = True
-        return rows[places[~is_probe]], rows[places[is_probe]]
-
-    sample, probes = split(max(count // GROWTH**2, 64))
-    smaller_cost, share = _tree_cost(sample, probes, metric, n_jobs)
-    smaller_size = len(sample)
-    if share < 0.9 or len(sample) < 512 or width < 32:
-        sample, probes = split(max(count // GROWTH, 256))
-        cost, _ = _tree_cost(sample, probes, metric, n_jobs)
-        exponent = math.log(cost / smaller_cost) / math.log(len(sample) / smaller_size)
-        # The growth slows as a tree gets deeper.
-        exponent = min(max(exponent, 0.0), 1.0) ** 1.5
-        tree = cost * (count / len(sample)) ** exponent
-    else:
-        tree = smaller_cost * count / smaller_size
-    if scan < tree < direct:
+    sample, probes = _sample(rows, max(count // GROWTH**2, 128))
+    leaves, all_leaves = _leaves_scanned(sample, probes, metric, n_jobs)
+    exponent = 1.0
+    if leaves < 0.9 * all_leaves or len(sample) * width < 1 << 14:  # or there is no hope for it
+        fewer_leaves, fewer_rows = leaves, len(sample)
+        sample, probes = _sample(rows, max(count // GROWTH, 512))
+        leaves, _ = _leaves_scanned(sample, probes, metric, n_jobs)
+        exponent = math.log(leaves / fewer_leaves) / math.log(len(sample) / fewer_rows)
+    # The growth slows as a tree gets deeper.
+    tree = _tree_cost(
+        leaves * (count / len(sample)) ** (0.8 * min(max(exponent, 0.1), 1.0)), rows, metric
+    )
+    if scan < direct and scan < tree < 2 * direct:
         scan += _waste(sample, probes, metric) * count * measuring_cost(width)
     return tree, min(scan, direct)
 
 
-def _tree_cost(sample: Array, probes: Array, metric: Metric, n_jobs: int | None) -> tuple[float, float]:
-    """Return the cost of a query in a tree of the sample, and the share of leaves that it scans."""
-    engine, log = TreeEngine(sample, metric, n_jobs, 0.0), Log(np.zeros(3, np.int64), np.empty((0, 3)))
+def _sample(rows: Array, size: int) -> tuple[Array, Array]:
+    """Return some rows, and others to query them with."""
+    places = scattered(len(rows), size + PROBES)
+    probes = scattered(len(places), PROBES)
+    return rows.take(np.delete(places, probes), axis=0), rows[places[probes]]
+
+
+def _leaves_scanned(
+    sample: Array, probes: Array, metric: Metric, n_jobs: int | None
+) -> tuple[float, int]:
+    """Count the leaves that a query scans in a tree of the sample, and all its leaves."""
+    engine, log = (
+        TreeEngine(sample, metric, n_jobs, 0.0),
+        Log(np.zeros(3, np.int64), np.empty((0, 3))),
+    )
     engine.search(probes, Numbered(), nearest_collector(len(probes), NEAREST), log=log)
-    steps = log.counts / len(probes)
-    width = sample.shape[1]
-    cost = steps[SCAN] * _leaf_cost(width, metric)
-    return float(cost), float(steps[SCAN] * 2 / (len(engine.tree.nodes) + 1))
+    return float(log.counts[SCAN] / len(probes)), (len(engine.tree.nodes) + 1) // 2
 
 
 def _waste(sample: Array, probes: Array, metric: Metric) -> float:

@@ -1,19 +1,20 @@
 """Engines that screen every row: by byte codes, by direct differences, or by packed bits."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen
+from nearkin._runtime.jit import Array, bind, frozen
 from nearkin._runtime.pool import row_blocks, run_all, spans
 from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
 from nearkin.search.engine import Engine, Pilot
-from nearkin.search.grid import Grid
+from nearkin.search.grid import Grid, encode_queries
 from nearkin.search.screens import HammingScreen, JaccardScreen, direct_screen
-from nearkin.search.sweep import group_queries, sweep
+from nearkin.search.sweep import group_queries, singly, sweep
 
 BYTES_PER_CALL = 1 << 22  # of rows: enough to hide Python, few enough to notice Ctrl-C
 SAMPLE_STRIDE = 31  # a prime, since rows often repeat a pattern of some round length
@@ -50,11 +51,12 @@ class SamplingEngine(Engine):
         if self.count < max(FEWEST_TO_SAMPLE, 4 * k):
             return None
         usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
-        return pilot(queries, min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1)), SAMPLE_STRIDE)
+        return pilot(
+            queries, min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1)), SAMPLE_STRIDE
+        )
 
 
 class ScanEngine(SamplingEngine):
-
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.metric, (self.count, self.width) = metric, rows.shape
         self.dtype = rows.dtype
@@ -73,11 +75,32 @@ class ScanEngine(SamplingEngine):
         if done < self.count:
             self._search_directly(batch, done, roster, collector, stride)
 
-    def search_codes(self, batch: Queries, roster: Any, collector: Any, stride: int) -> tuple[int, int]:
+    def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
+        if self.grid is None or self.metric.transforms:
+            return super().steps(query, roster, collector)
+        batch = self.metric.queries(query)
+        screen, words, encoding = self.grid.prepare(batch)
+        scanning = (
+            screen,
+            singly(words),
+            self.metric.measure,
+            batch.operands,
+            self.stored,
+            0,
+            1,
+            roster,
+            collector,
+        )
+        return [bind(encode_queries, *encoding), bind(sweep, *scanning)]
+
+    def search_codes(
+        self, batch: Queries, roster: Any, collector: Any, stride: int
+    ) -> tuple[int, int]:
         """Go on until the grid proves too coarse. Return the rows done and the pairs wasted."""
         assert self.grid
-        screen, words = self.grid.screen(batch)
-        groups = group_queries(words)
+        screen, words, encoding = self.grid.prepare(batch)
+        encode_queries(*encoding)
+        groups = group_queries(words, -(-self.width // words.itemsize))
         measure, start, in_vain = self.metric.measure, 0, 0
         # While the bounds are new, many rows pass that later would not.
         allowance = 128 + 2 * min(collector.room(), self.count)
@@ -86,13 +109,17 @@ class ScanEngine(SamplingEngine):
             stop = start + min(max(3 * start, stride * max(1024, 65536 // len(words))), most)
             part = screen._replace(words=screen.words[start:stop], biases=screen.biases[start:stop])
             rows = self.stored[start:stop]
-            in_vain += sweep(part, groups, measure, batch.operands, rows, start, stride, roster, collector)
+            in_vain += sweep(
+                part, groups, measure, batch.operands, rows, start, stride, roster, collector
+            )
             start += len(rows)
             if in_vain > len(words) * (allowance + self.tolerable_waste * start / stride):
                 break
         return start, in_vain
 
-    def _search_directly(self, batch: Queries, start: int, roster: Any, collector: Any, stride: int) -> None:
+    def _search_directly(
+        self, batch: Queries, start: int, roster: Any, collector: Any, stride: int
+    ) -> None:
         metric, words = self.metric, batch.coordinates
         if self.stored.dtype != np.float64 and not metric.transforms:
             with np.errstate(over="ignore"):
@@ -106,18 +133,33 @@ class ScanEngine(SamplingEngine):
         for first in range(start, self.count, size):
             rows = self.stored[first : first + size]
             points, error = metric.coordinates(rows)
-            screen = direct_screen(points, metric.norm, error + batch.error, words.dtype, metric.allows_nan)
-            sweep(screen, groups, metric.measure, batch.operands, rows, first, stride, roster, collector)
+            screen = direct_screen(
+                points, metric.norm, error + batch.error, words.dtype, metric.allows_nan
+            )
+            sweep(
+                screen,
+                groups,
+                metric.measure,
+                batch.operands,
+                rows,
+                first,
+                stride,
+                roster,
+                collector,
+            )
 
 
 class BitScanEngine(SamplingEngine):
     """For Jaccard, and for Hamming over rows of 0 and 1."""
 
-
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.metric, (self.count, self.width) = metric, rows.shape
         is_bytes = rows.dtype == np.uint8
-        parts = run_all(lambda block: pack(rows[block] if is_bytes else rows[block] != 0), row_blocks(rows), n_jobs)
+        parts = run_all(
+            lambda block: pack(rows[block] if is_bytes else rows[block] != 0),
+            row_blocks(rows),
+            n_jobs,
+        )
         self.words = frozen(np.concatenate(parts))
         self.cost = self.count * grid_cost(self.width // 5)
 
@@ -129,7 +171,10 @@ class BitScanEngine(SamplingEngine):
         words = pack(ones)
         is_hamming = self.metric.name == "hamming"
         word = np.int32 if is_hamming else np.int64
-        operands, groups = np.hstack([words, pack(ones != queries)]), group_queries(words.view(word))
+        operands, groups = (
+            np.hstack([words, pack(ones != queries)]),
+            group_queries(words.view(word)),
+        )
         measure = (BitHamming if is_hamming else BitJaccard)(self.width)
         for block in spans(self.count, max(1, BYTES_PER_CALL // self.words[0].nbytes) * stride):
             rows = self.words[block]

@@ -2,8 +2,8 @@
 
 A screen reads a row as `words`. For one row and a vector of queries it starts a total with `begin`,
 feeds it each word through `advance`, and asks whether it `passes` the queries' limits, which
-`cutoff` derives from a radius. A row within the radius always passes. `across` merges the lanes
-when they hold the words of one query instead.
+`cutoff` derives from a radius. A row within the radius always passes. For a single query the
+lanes hold a row's words instead, and `across` merges them row by row.
 """
 
 import math
@@ -18,16 +18,14 @@ from nearkin._runtime.simd import (
     add_byte_gaps,
     add_byte_products,
     count_ones,
-    fold_max,
-    fold_sum,
-    larger,
     largest_byte,
-    multiply_add,
+    max_by_row,
     peek,
+    sum_by_row,
     where,
     widest_byte_gaps,
 )
-from nearkin.metrics.norms import Norm, padding
+from nearkin.metrics.norms import Norm
 
 QUERY_SPACING = 128 // SIGNED_BYTE_LIMIT  # of the grid points that a Euclidean query may take
 LARGEST_LIMIT = 2.0**31 - 1
@@ -51,8 +49,8 @@ class DirectScreen(NamedTuple):
     def advance(self, totals: Lanes, queries: Lanes, words: Lanes, limits: Lanes) -> Lanes:
         return self.norm.add_quickly(totals, queries - words)
 
-    def across(self, totals: Lanes) -> float:
-        return self.norm.fold(totals)
+    def across(self, totals: Lanes) -> Lanes:
+        return self.norm.fold_rows(totals)
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return totals <= limits
@@ -89,7 +87,8 @@ class ManhattanGrid(NamedTuple):
     words: Array
     biases: Array
     scale: float  # grid steps in one unit
-    errors: Array  # for each query, its code's error plus the largest of any row, in grid steps
+    shared_error: float  # the largest error of a row's code, in grid steps
+    errors: Array  # of each query's code
     squares: Array
 
     def begin(self, row: int) -> int:
@@ -98,14 +97,14 @@ class ManhattanGrid(NamedTuple):
     def advance(self, totals: Lanes, queries: Lanes, words: Lanes, limits: Lanes) -> Lanes:
         return add_byte_gaps(totals, queries, words)
 
-    def across(self, totals: Lanes) -> int:
-        return fold_sum(totals)
+    def across(self, totals: Lanes) -> Lanes:
+        return sum_by_row(totals)
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return totals <= limits
 
     def in_steps(self, query: int, radius: float) -> float:
-        return radius * self.scale + peek(self.errors, query)
+        return radius * self.scale + self.shared_error + peek(self.errors, query)
 
     def cutoff(self, query: int, radius: float) -> float:
         return min(self.in_steps(query, radius), LARGEST_LIMIT)
@@ -116,8 +115,8 @@ class ChebyshevGrid(ManhattanGrid):
     def advance(self, totals: Lanes, queries: Lanes, words: Lanes, limits: Lanes) -> Lanes:
         return widest_byte_gaps(totals, queries, words)
 
-    def across(self, totals: Lanes) -> int:
-        return fold_max(largest_byte(totals))
+    def across(self, totals: Lanes) -> Lanes:
+        return max_by_row(largest_byte(totals))
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return largest_byte(totals) <= limits
@@ -155,8 +154,8 @@ class HammingScreen(NamedTuple):
     def advance(self, totals: Lanes, queries: Lanes, words: Lanes, limits: Lanes) -> Lanes:
         return totals + count_ones(queries ^ words)
 
-    def across(self, totals: Lanes) -> int:
-        return fold_sum(totals)
+    def across(self, totals: Lanes) -> Lanes:
+        return sum_by_row(totals)
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return totals <= limits

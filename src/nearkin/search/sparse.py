@@ -98,4 +98,15 @@ class SparseEngine(Engine):
         lists = np.searchsorted(columns, queries.indices).clip(max=len(columns) - 1)
         lists[columns[lists] != queries.indices] = -1
         batch, savings = sparse_rows(queries, self.measure), np.zeros(len(self.floors))
-        _search(self.measure, self.stored, self.postings, self.longest, self.floors, savings, batch, lists, roster, collector)
+        _search(
+            self.measure,
+            self.stored,
+            self.postings,
+            self.longest,
+            self.floors,
+            savings,
+            batch,
+            lists,
+            roster,
+            collector,
+        )

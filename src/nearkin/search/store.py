@@ -12,6 +12,7 @@ from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
 from nearkin.search.segment import Segment
+from nearkin.search.single import Shelf
 from nearkin.search.validation import MOST_ROWS
 
 GROWTH = 4
@@ -32,6 +33,7 @@ class Store:
         self.metric, self.algorithm, self.n_jobs = metric, algorithm, n_jobs
         self.count = self.next_id = int(rows.shape[0])
         self.removed = np.zeros(self.count, bool)  # by id; longer than needed once rows are added
+        self.shelf = Shelf()  # of what is bound to the present segments
         self.segments = [Segment(rows, 0, metric, algorithm, n_jobs)]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,6 +79,7 @@ class Store:
             size += self.segments[kept].size
         parts = [*(segment.contents() for segment in self.segments[kept:]), (rows, ids)]
         self.segments = [*self.segments[:kept], self._segment(*self._alive(parts))]
+        self.shelf.clear()
         self.count, self.next_id = self.count + added, self.next_id + added
         return ids
 
@@ -90,13 +93,18 @@ class Store:
         unknown[~unknown] = self.removed[ids[~unknown]]
         if unknown.any():
             raise ValueError(f"The index has no row with id {ids[unknown][0]}.")
-        borders = np.searchsorted(ids, [*(segment.first_id for segment in self.segments), self.next_id])
+        borders = np.searchsorted(
+            ids, [*(segment.first_id for segment in self.segments), self.next_id]
+        )
         self.removed[ids] = True
+        self.shelf.clear()
         self.count -= len(ids)
         for segment, removed in zip(self.segments, np.diff(borders), strict=True):
             segment.removed += int(removed)
         self.segments = [
-            self._segment(*self._alive([segment.contents()])) if 3 * segment.removed > segment.size else segment
+            self._segment(*self._alive([segment.contents()]))
+            if 3 * segment.removed > segment.size
+            else segment
             for segment in self.segments
             if segment.removed < segment.size
         ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods, subroutine
 from nearkin._runtime.simd import (
+    FOLDED_ROWS,
     REGISTER_BYTES,
     TILE_BYTES,
     Lanes,
@@ -19,11 +20,13 @@ from nearkin._runtime.simd import (
     prefetch,
     splat,
     stack_array,
+    store,
 )
 
 TILE_ROWS = 6
 STRIP_ROWS = 32 * TILE_ROWS
 HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
+FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
 PANEL_BYTES = 1 << 17  # of rows that stay in cache while all the queries pass over them
 FEWEST_FOR_TILES = TILE_BYTES // 64 + 1
 
@@ -63,8 +66,16 @@ class Tiles(NamedTuple):
             r1, r2 = min(r0 + stride, last), min(r0 + 2 * stride, last)
             r3, r4 = min(r0 + 3 * stride, last), min(r0 + 4 * stride, last)
             r5 = min(r0 + 5 * stride, last)
-            t0, t1, t2 = _begin(screen, r0, words), _begin(screen, r1, words), _begin(screen, r2, words)
-            t3, t4, t5 = _begin(screen, r3, words), _begin(screen, r4, words), _begin(screen, r5, words)
+            t0, t1, t2 = (
+                _begin(screen, r0, words),
+                _begin(screen, r1, words),
+                _begin(screen, r2, words),
+            )
+            t3, t4, t5 = (
+                _begin(screen, r3, words),
+                _begin(screen, r4, words),
+                _begin(screen, r5, words),
+            )
             for word in range(len(words)):
                 queries = load(words, word * lanes, lanes)
                 t0 = screen.advance(t0, queries, peek(rows, r0 * pitch + word), limits)
@@ -90,23 +101,50 @@ class Singles(Tiles):
 
     def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
         words, lanes = self.words[group], lanes_in(self.words, REGISTER_BYTES)
-        limits, pitch = splat(self.limits[group, 0], lanes), screen.words.shape[1]
-        zeros = convert(splat(0, lanes), words)
+        limit, pitch = self.limits[group, 0], screen.words.shape[1]
+        limits, zeros = splat(limit, lanes), convert(splat(0, lanes), words)
+        totals = stack_array(lanes_in(words, FOLDED_BYTES), words)
+        begins = stack_array(FOLDED_ROWS, words)
+        start, stop, stride = strip
         found = 0
-        for row in range(*strip):
-            totals = zeros
+        for first in range(start, stop, FOLDED_ROWS * stride):
+            count = (
+                min(FOLDED_ROWS, (stop - first + stride - 1) // stride)
+                if first + FOLDED_ROWS * stride > stop
+                else FOLDED_ROWS
+            )
             for word in range(0, pitch, lanes):
-                values = convert(load_first(screen.words, row * pitch + word, lanes, pitch - word), words)
-                totals = screen.advance(totals, load_first(words, word, lanes, len(words) - word), values, limits)
-            totals = zeros + (screen.across(totals) + screen.begin(row))
-            found = _note(hits, found, row, bits(screen.passes(totals, limits)) & 1)
+                query = load_first(words, word, lanes, pitch - word)
+                for member in range(FOLDED_ROWS):
+                    row = first + min(member, count - 1) * stride
+                    values = convert(
+                        load_first(screen.words, row * pitch + word, lanes, pitch - word), words
+                    )
+                    earlier = load(totals, member * lanes, lanes) if word else zeros
+                    store(totals, member * lanes, screen.advance(earlier, query, values, limits))
+                    begins[member] = screen.begin(row)
+                    prefetch(screen.words, (row + FOLDED_ROWS) * pitch + word)
+            merged = screen.across(load(totals, 0, lanes_in(words, FOLDED_BYTES))) + load(
+                begins, 0, FOLDED_ROWS
+            )
+            mask = bits(screen.passes(merged, splat(limit, FOLDED_ROWS))) & ((1 << count) - 1)
+            while mask:
+                found = _note(hits, found, first + lowest_bit(mask) * stride, 1)
+                mask &= mask - 1
         return found
 
 
-def group_queries(words: Array) -> Tiles:
+def singly(words: Array) -> Singles:
+    """Group the queries one by one, without copying their words."""
+    return Singles(words[:, :, None], np.empty((len(words), 1), words.dtype))
+
+
+def group_queries(words: Array, width: int | None = None) -> Tiles:
+    """Lay out queries for `sweep`. Their words from `width` on are padding."""
+    if len(words) < FEWEST_FOR_TILES:
+        return singly(words.copy())
+    words = words[:, :width]
     count, width = words.shape
-    if count < FEWEST_FOR_TILES:
-        return Singles(words.copy()[:, :, None], np.empty((count, 1), words.dtype))
     lanes = TILE_BYTES // words.itemsize
     whole, groups = count // lanes, -(-count // lanes)
     tiles = aligned_empty((groups, width, lanes), words.dtype)
@@ -139,7 +177,9 @@ def sweep(
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
     lanes, limits = groups.limits.shape[1], groups.limits
     for query in range(len(operands)):
-        limits[query // lanes, query % lanes] = screen.cutoff(query, measure.radius(collector.bounds[query]))
+        limits[query // lanes, query % lanes] = screen.cutoff(
+            query, measure.radius(collector.bounds[query])
+        )
     row_bytes = screen.words.shape[1] * screen.words.itemsize
     panel = stride * STRIP_ROWS * max(1, PANEL_BYTES // (STRIP_ROWS * row_bytes))
     line = 64 // rows.itemsize
@@ -152,7 +192,7 @@ def sweep(
             start = panel_start
             while start < panel_stop:
                 # Limits fall fast at first, so early strips are short.
-                tiles = 1 + (first_row + start) // (4 * TILE_ROWS * stride)
+                tiles = 1 + (first_row + start) // (TILE_ROWS * stride * (4 if lanes > 1 else 1))
                 stop = min(start + stride * min(tiles * TILE_ROWS, STRIP_ROWS), panel_stop)
                 found = _sift(groups, screen, group, (start, stop, stride), hits)
                 for hit in range(found):
@@ -170,6 +210,8 @@ def sweep(
                             continue
                         roster.present(collector, np.intp(query), distance, first_row + row)
                         collector.tighten(query)
-                        limits[group, lane] = screen.cutoff(query, measure.radius(collector.bounds[query]))
+                        limits[group, lane] = screen.cutoff(
+                            query, measure.radius(collector.bounds[query])
+                        )
                 start = stop
     return in_vain

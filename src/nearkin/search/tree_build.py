@@ -6,8 +6,17 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, helper, kernel, subroutine
 from nearkin._runtime.pool import run_all
-from nearkin._runtime.simd import fold_max, fold_min, larger, load_first, peek, smaller, splat
-from nearkin._runtime.simd import bits, convert, load, lowest_bit, stack_array, store_first, where
+from nearkin._runtime.simd import (
+    bits,
+    fold_max,
+    larger,
+    lowest_bit,
+    peek,
+    smaller,
+    splat,
+    stack_array,
+    store_first,
+)
 from nearkin.metrics.norms import STRANDS, strand_values
 
 LEAF_SIZE = 32
@@ -92,7 +101,9 @@ def _halve(points: Array, members: Array, spare: Array, axis: int) -> float:
         scatter = (start * 7919 + stop * 104729) % (stop - start)
         split = np.float64(points[members[start + scatter], axis])
         below = start + _partition(points, members[start:stop], spare, axis, split)
-        above = below + _partition(points, members[below:stop], spare, axis, np.nextafter(split, np.inf))
+        above = below + _partition(
+            points, members[below:stop], spare, axis, np.nextafter(split, np.inf)
+        )
         if below <= middle < above:
             return split
         start, stop = (start, below) if middle < below else (above, stop)
@@ -124,7 +135,14 @@ def _fill_leaf(points: Array, members: Array, values: Array, box: Array) -> None
 
 @kernel
 def _grow(
-    points: Array, order: Array, spare: Array, start: int, stop: int, depth: int, most: int, nodes: Array
+    points: Array,
+    order: Array,
+    spare: Array,
+    start: int,
+    stop: int,
+    depth: int,
+    most: int,
+    nodes: Array,
 ) -> int:
     """Split `order[start:stop]` into leaves of at most `most` points, and count the nodes."""
     waiting = stack_array(MOST_DEPTH, np.int64)  # nodes whose right child is still to come
@@ -135,7 +153,9 @@ def _grow(
         node.start, node.size, node.axis = start, stop - start, LEAF
         count += 1
         if stop - start > most:
-            node.axis, node.split, left = _split(points, order[start:stop], spare[start:stop], depth)
+            node.axis, node.split, left = _split(
+                points, order[start:stop], spare[start:stop], depth
+            )
             stop, depth = start + left, depth + 1
             waiting[pending], depths[pending] = count - 1, depth
             pending += 1

@@ -1,10 +1,11 @@
 """Searching a KD-tree."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, aligned_empty, frozen, helper, kernel, methods
+from nearkin._runtime.jit import Array, aligned_empty, bind, frozen, helper, kernel
 from nearkin._runtime.pool import row_blocks, run_all, spans
 from nearkin._runtime.simd import (
     Lanes,
@@ -31,6 +32,7 @@ from nearkin.search.tree_build import LEAF, LEAF_SIZE, MOST_DEPTH, Tree, build_t
 DESCEND, PRUNE, SCAN = range(3)
 DESCENTS_AT_ONCE = 16
 PACKET = 32
+ALL_LANES = 2**PACKET - 1
 FEWEST_TO_GUESS = 32
 PILOT_SPACING = 16
 STACK_SLOTS = 2 * MOST_DEPTH + 2
@@ -40,7 +42,7 @@ class Log(NamedTuple):
     """Counts each kind of step, and lists steps for as long as there is space."""
 
     counts: Array
-    steps: Array  # rows of event, node and the bound at that step
+    lines: Array  # rows of event, node and the bound at that step
 
 
 @helper
@@ -48,8 +50,8 @@ def _note(log: Log | None, event: int, node: int, bound: float) -> None:
     if log is not None:
         line = log.counts[DESCEND] + log.counts[PRUNE] + log.counts[SCAN]
         log.counts[event] += 1
-        if line < len(log.steps):
-            log.steps[line, 0], log.steps[line, 1], log.steps[line, 2] = event, node, bound
+        if line < len(log.lines):
+            log.lines[line, 0], log.lines[line, 1], log.lines[line, 2] = event, node, bound
 
 
 @helper
@@ -63,6 +65,36 @@ def _box_totals(norm: Norm, packet: Array, boxes: Array, node: int) -> Lanes:
         totals = norm.add_quickly(totals, values - smaller(larger(values, low), high))
         axis = opaque(axis + 1)
     return totals
+
+
+@helper
+def _box_total(norm: Norm, point: Array, boxes: Array, node: int) -> float:
+    """Do `_box_totals` for one query, with its axes across the lanes."""
+    width, low, high = len(point), boxes[np.uintp(node), 0], boxes[np.uintp(node), 1]
+    totals, axis = splat(0.0, STRANDS), np.intp(0)
+    while axis < width:
+        values = strand_values(point, axis, width)
+        inside = smaller(
+            larger(values, strand_values(low, axis, width)), strand_values(high, axis, width)
+        )
+        totals = norm.add_quickly(totals, values - inside)
+        axis = opaque(axis + STRANDS)
+    return norm.fold(totals)
+
+
+@helper
+def _reaching(
+    norm: Norm, points: Array, packet: Array, ceilings: Array, boxes: Array, node: int, lanes: int
+) -> int:
+    """Keep those of the lanes whose query may have a neighbour under the node."""
+    if count_ones(lanes) * (len(packet) + 32) > len(packet) * PACKET // 2:
+        return lanes & bits(_box_totals(norm, packet, boxes, node) <= load(ceilings, 0, PACKET))
+    waiting = lanes
+    while waiting:
+        lane = np.uintp(lowest_bit(waiting))
+        waiting &= waiting - 1
+        lanes ^= (_box_total(norm, points[lane], boxes, node) > ceilings[lane]) << np.intp(lane)
+    return lanes
 
 
 @helper
@@ -112,17 +144,20 @@ def _search(
     inside, best = stack_array(PACKET, np.int64), stack_array(PACKET, np.int64)
     for leader in range(0, count, PACKET):
         members = min(PACKET, count - leader)
+        points = queries.coordinates[leader:]
         for lane in range(members):
             radius = measure.radius(collector.bounds[leader + lane])
             ceilings[lane] = norm.ceiling(radius, queries.error, width)
             for axis in range(width):
-                packet[axis, lane] = queries.coordinates[leader + lane, axis]
+                packet[axis, lane] = points[lane, axis]
         fresh = (1 << members) - 1
         depth = _push(stack, np.intp(0), 0, fresh)
         while depth:
             depth -= 1
             number = peek(stack, depth) >> PACKET
-            lanes = peek(stack, depth) & bits(_box_totals(norm, packet, tree.boxes, number) <= load(ceilings, 0, PACKET))
+            lanes = _reaching(
+                norm, points, packet, ceilings, tree.boxes, number, peek(stack, depth) & ALL_LANES
+            )
             if not lanes:
                 _note(log, PRUNE, number, collector.bounds[leader])
                 continue
@@ -147,9 +182,11 @@ def _search(
                 lane = np.uintp(lowest_bit(waiting))
                 waiting &= waiting - 1
                 _note(log, SCAN, number, collector.bounds[leader])
-                totals = _leaf_totals(norm, queries.coordinates[np.uintp(leader) + lane], tree.values, first, size)
+                totals = _leaf_totals(norm, points[lane], tree.values, first, size)
                 inside[lane] = best[lane] = bits(totals <= ceilings[lane]) & ((2 << (size - 1)) - 1)
-                if count_ones(inside[lane]) - 4 > collector.room():  # the best may spare us the rest
+                if (
+                    count_ones(inside[lane]) - 4 > collector.room()
+                ):  # the best may spare us the rest
                     best[lane] &= _lowest_lanes(totals, size, collector.room(), scratch)
                 lanes ^= (inside[lane] == 0) << lane
             while lanes:
@@ -164,14 +201,18 @@ def _search(
                         turn &= turn - 1
                         row = peek(tree.order, start + slot)
                         if rows is None:
-                            distance = measure.distance(operand, every(tree.values, first + slot, size, width))
+                            distance = measure.distance(
+                                operand, every(tree.values, first + slot, size, width)
+                            )
                         else:
                             distance = measure.distance(operand, rows[row])
                         roster.present(collector, np.intp(query), distance, row)
                     collector.tighten(query)
-                    ceilings[lane] = norm.ceiling(measure.radius(collector.bounds[query]), queries.error, width)
+                    ceilings[lane] = norm.ceiling(
+                        measure.radius(collector.bounds[query]), queries.error, width
+                    )
                     if candidates:
-                        totals = _leaf_totals(norm, queries.coordinates[query], tree.values, first, size)
+                        totals = _leaf_totals(norm, points[lane], tree.values, first, size)
                         turn = candidates & bits(totals <= ceilings[lane])
 
 
@@ -231,9 +272,19 @@ class TreeEngine(Engine):
     def search(
         self, queries: Array, roster: Any, collector: Any, stride: int = 1, log: Log | None = None
     ) -> None:
+        _search(*self._arguments(queries), roster, collector, log)
+
+    def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
+        if self.metric.transforms:
+            return super().steps(query, roster, collector)
+        return [bind(_search, *self._arguments(query), roster, collector, None)]
+
+    def _arguments(self, queries: Array) -> tuple[Tree, Array | None, Norm, Any, Queries, Array]:
         metric = self.metric
         batch = metric.queries(queries, self.error)
-        _search(self.tree, self.originals, metric.norm, metric.measure, batch, aligned_empty((batch.coordinates.shape[1], PACKET), np.float64), roster, collector, log)
+        packet = aligned_empty((batch.coordinates.shape[1], PACKET), np.float64)
+        packet.fill(0)  # idle lanes compute too, and stray denormals would slow them
+        return self.tree, self.originals, metric.norm, metric.measure, batch, packet
 
     def rows(self) -> Array:
         if self.originals is not None:
@@ -249,7 +300,9 @@ class TreeEngine(Engine):
         found = pilot(np.ascontiguousarray(queries[::PILOT_SPACING]), k, 1)
         around = np.maximum(found, np.append(found[1:], found[-1]))
         # The volume that holds k rows varies by about 1 / sqrt(k).
-        return np.repeat(around, PILOT_SPACING)[: len(queries)] * (1 + 2 / k**0.5 / min(queries.shape[1], 4))
+        return np.repeat(around, PILOT_SPACING)[: len(queries)] * (
+            1 + 2 / k**0.5 / min(queries.shape[1], 4)
+        )
 
     def arrange(self, queries: Array, n_jobs: int | None) -> Array | None:
         """Sort by home leaf: then each query finds its leaves in cache and its branches learnt."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
-from nearkin._runtime.simd import bits, fold_max, larger, load_first, splat
+from nearkin._runtime.simd import bits, fold_max, larger, load_first
 from nearkin.metrics.base import Metric
 
 NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
@@ -40,7 +40,11 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     if compares_codes and array.ndim == 1 and array.size and isinstance(array[0], str | bytes):
         array = _characters(array, name)
     _check_shape(array.shape, name)
-    if compares_codes and array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) > 2**53:
+    if (
+        compares_codes
+        and array.dtype.kind in "iu"
+        and max(-int(array.min()), int(array.max())) > 2**53
+    ):
         raise ValueError(f"{name} holds codes beyond 2**53, which float64 cannot tell apart.")
     return np.ascontiguousarray(_as_numbers(array, name))
 
@@ -48,7 +52,9 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
 def _check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) == 2 and 0 in shape:
         what = "sample(s)" if shape[0] == 0 else "feature(s)"
-        raise ValueError(f"{name} is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is required.")
+        raise ValueError(
+            f"{name} is empty: it has 0 {what} (shape={shape}) while a minimum of 1 is required."
+        )
     if 0 in shape:
         raise ValueError(f"{name} is empty.")
     if len(shape) != 2:
@@ -86,7 +92,9 @@ def _as_numbers(array: Array, name: str) -> Array:
     if kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     if kind not in "fO":
-        raise ValueError(f"{name} must hold numbers, not {'strings' if kind in 'SUT' else array.dtype}.")
+        raise ValueError(
+            f"{name} must hold numbers, not {'strings' if kind in 'SUT' else array.dtype}."
+        )
     try:
         with np.errstate(over="ignore"):
             return array.astype(np.float32 if array.itemsize <= 4 else np.float64, order="C")
@@ -103,7 +111,9 @@ def _as_csr(matrix: Any, name: str) -> Any:
 
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
-    rows = csr_array(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64, copy=True)
+    rows = csr_array(
+        matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64, copy=True
+    )
     rows.check_format()
     rows.sum_duplicates()
     return rows
@@ -157,7 +167,9 @@ def check_domain(rows: Any, name: str, peak: float, metric: Metric) -> None:
 
 
 def check_count(value: Any, name: str) -> int:
-    if type(value) is not int and (not isinstance(value, Integral) or isinstance(value, bool)) or value < 1:
+    if (
+        type(value) is not int and (not isinstance(value, Integral) or isinstance(value, bool))
+    ) or value < 1:
         raise ValueError(f"{name} must be a positive integer, got {value!r}.")
     return int(value)
 
@@ -166,7 +178,9 @@ def as_radii(radius: Any, count: int) -> Array:
     try:
         radii = np.broadcast_to(np.asarray(radius, np.float64), count)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"The radius must be one number, or one for each of the {count} queries.") from error
+        raise ValueError(
+            f"The radius must be one number, or one for each of the {count} queries."
+        ) from error
     if not (radii >= 0).all():
         raise ValueError("A radius cannot be negative or NaN.")
     return radii

@@ -8,6 +8,7 @@ from nearkin._runtime.simd.bytewise import (
     widest_byte_gaps,
 )
 from nearkin._runtime.simd.lanewise import (
+    FOLDED_ROWS,
     bits,
     convert,
     count_ones,
@@ -19,11 +20,13 @@ from nearkin._runtime.simd.lanewise import (
     linear_exp2,
     linear_log2,
     lowest_bit,
+    max_by_row,
     multiply_add,
     opaque,
     shift_in,
     smaller,
     splat,
+    sum_by_row,
     where,
 )
 from nearkin._runtime.simd.memory import (
@@ -41,6 +44,7 @@ from nearkin._runtime.simd.target import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTE
 from nearkin._runtime.simd.vector import Lanes
 
 __all__ = [
+    "FOLDED_ROWS",
     "HAS_BYTE_DOT",
     "REGISTER_BYTES",
     "SIGNED_BYTE_LIMIT",
@@ -64,6 +68,7 @@ __all__ = [
     "load",
     "load_first",
     "lowest_bit",
+    "max_by_row",
     "multiply_add",
     "opaque",
     "peek",
@@ -74,6 +79,7 @@ __all__ = [
     "stack_array",
     "store",
     "store_first",
+    "sum_by_row",
     "where",
     "widest_byte_gaps",
 ]

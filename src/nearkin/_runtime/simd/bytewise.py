@@ -54,7 +54,9 @@ def _products(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
         name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
         return call(builder, name, total.type, [total, unsigned, signed])
     if USES_SATURATING_PAIRS:
-        multiply, add = ("pmaddubs.w", "pmaddw.d") if REGISTER_BYTES == 64 else ("pmadd.ub.sw", "pmadd.wd")
+        multiply, add = (
+            ("pmaddubs.w", "pmaddw.d") if REGISTER_BYTES == 64 else ("pmadd.ub.sw", "pmadd.wd")
+        )
         pairs = _x86(builder, multiply, I16, _as(builder, unsigned, I8), _as(builder, signed, I8))
         ones = repeat(builder, I16(1), pairs.type.count)
         return builder.add(total, _x86(builder, add, I32, pairs, ones))
@@ -77,8 +79,12 @@ def _products(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
 
 def _sum_of_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
     if IS_X86:
-        return builder.add(total, _x86(builder, "psad.bw", I64, _as(builder, a, I8), _as(builder, b, I8)))
-    return _add_groups(builder, total, builder.zext(_gaps(builder, a, b), ir.VectorType(I64, REGISTER_BYTES)))
+        return builder.add(
+            total, _x86(builder, "psad.bw", I64, _as(builder, a, I8), _as(builder, b, I8))
+        )
+    return _add_groups(
+        builder, total, builder.zext(_gaps(builder, a, b), ir.VectorType(I64, REGISTER_BYTES))
+    )
 
 
 def _widest_gaps(builder: Any, widest: Any, a: Any, b: Any) -> Any:
@@ -88,10 +94,14 @@ def _widest_gaps(builder: Any, widest: Any, a: Any, b: Any) -> Any:
 
 def _by_register(emit: Callable[..., Any], vector: Any, *others: Any) -> Any:
     def lower(context: Any, builder: Any, shape: Any, args: Any) -> Any:
-        operands = [coerce(context, builder, *pair, vector) for pair in zip(args, shape.args, strict=True)]
+        operands = [
+            coerce(context, builder, *pair, vector) for pair in zip(args, shape.args, strict=True)
+        ]
         lanes = REGISTER_BYTES * 8 // vector.dtype.bitwidth
         parts = [
-            emit(builder, *(pick(builder, whole, range(first, first + lanes)) for whole in operands))
+            emit(
+                builder, *(pick(builder, whole, range(first, first + lanes)) for whole in operands)
+            )
             for first in range(0, vector.lanes, lanes)
         ]
         return join(builder, parts)

@@ -30,6 +30,8 @@ from nearkin._runtime.simd.vector import (
     with_lane_type,
 )
 
+FOLDED_ROWS = 16
+
 Emitter = Callable[..., Any]  # takes a builder, the lane type and the operands
 
 
@@ -40,7 +42,9 @@ def _is_float(dtype: Any) -> bool:
 def _lowering(emit: Emitter) -> Callable[..., Any]:
     def lower(context: Any, builder: Any, shape: Any, args: Any) -> Any:
         kind = common_type(*shape.args)
-        operands = [coerce(context, builder, *pair, kind) for pair in zip(args, shape.args, strict=True)]
+        operands = [
+            coerce(context, builder, *pair, kind) for pair in zip(args, shape.args, strict=True)
+        ]
         return emit(builder, lane_type(kind), *operands)
 
     return lower
@@ -159,7 +163,9 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     kind = common_type(a, b)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        chosen, other = (coerce(context, builder, *pair, kind) for pair in ((args[1], a), (args[2], b)))
+        chosen, other = (
+            coerce(context, builder, *pair, kind) for pair in ((args[1], a), (args[2], b))
+        )
         return builder.select(args[0], chosen, other)
 
     return kind(mask, a, b), emit
@@ -168,7 +174,9 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 @operation
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     vector = Vector(value, constant(lanes))
-    return vector(vector.dtype, lanes), lambda _, builder, __, args: repeat(builder, args[0], vector.lanes)
+    return vector(vector.dtype, lanes), lambda _, builder, __, args: repeat(
+        builder, args[0], vector.lanes
+    )
 
 
 @operation
@@ -226,11 +234,32 @@ def _fold(combine: Emitter) -> Callable[..., Any]:
 fold_sum, fold_max, fold_min = _fold(_add), _fold(_choice(">")), _fold(_choice("<"))
 
 
+def _fold_rows(combine: Emitter) -> Callable[..., Any]:
+    """Read a vector as `FOLDED_ROWS` rows of equal length, and reduce each to one lane."""
+
+    def fold(_: Any, vector: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            value = args[0]
+            while (count := value.type.count) > FOLDED_ROWS:
+                even, odd = (pick(builder, value, range(at, count, 2)) for at in (0, 1))
+                value = combine(builder, vector.dtype, even, odd)
+            return value
+
+        return Vector(vector.dtype, FOLDED_ROWS)(vector), emit
+
+    return operation(fold)
+
+
+sum_by_row, max_by_row = _fold_rows(_add), _fold_rows(_choice(">"))
+
+
 def _float_layout(builder: Any, dtype: Any, value: Any) -> tuple[Any, Any, Any]:
     """Return the integer type of the same size, the weight of an exponent step, and the bias."""
     facts = np.finfo(str(dtype))
     lanes, lane = value.type.count, value.type.element
-    step, bias = (repeat(builder, lane(float(x)), lanes) for x in (2**facts.nmant, facts.maxexp - 1))
+    step, bias = (
+        repeat(builder, lane(float(x)), lanes) for x in (2**facts.nmant, facts.maxexp - 1)
+    )
     return ir.VectorType(ir.IntType(facts.bits), lanes), step, bias
 
 

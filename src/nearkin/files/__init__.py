@@ -1,0 +1,1 @@
+"""Files: tables as people save them, and saved models."""

@@ -1,0 +1,47 @@
+"""One query at a time. Its search takes a microsecond or two, so set-up is done once and reused."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearkin._runtime.jit import bind, frozen
+from nearkin.search.batches import Searcher
+from nearkin.search.collectors import FewNearest, Wanted, clear, nearest_collector, sort_slots
+
+Workspace = TypeVar("Workspace")
+
+
+class Shelf(dict[Hashable, Any]):
+    """Things that can be made again, so they are left out of copies and pickles."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shelf, ()
+
+    def borrow(self, key: Hashable, make: Callable[[], Workspace]) -> Workspace:
+        """Take a workspace that no other thread has. Put it back under its key after use."""
+        workspace = self.pop(key, None)
+        if workspace is None:
+            if len(self) > 8:
+                self.clear()
+            return make()
+        return workspace
+
+
+class SingleSearch:
+    """Buffers for one query, and the calls that fill its collector."""
+
+    def __init__(self, searcher: Searcher, width: int, wanted: Wanted, copies: int) -> None:
+        self.query = np.zeros((1, width))
+        self.collector = nearest_collector(1, wanted)
+        self.steps = [bind(clear, self.collector)]
+        for segment in searcher.segments:
+            roster = segment.roster(searcher.removed, copies)
+            self.steps += segment.engine.steps(frozen(self.query), roster, self.collector)
+        if type(self.collector) is not FewNearest:
+            self.steps.append(lambda: sort_slots(self.collector))
+
+    def run(self, query: Any) -> None:
+        self.query[...] = query
+        for step in self.steps:
+            step()

@@ -1,0 +1,1 @@
+"""Models for raw data frames: column kinds, encoding, selection and explanations."""
