@@ -1,0 +1,78 @@
+"""Numbers as people write them: decimal commas, thousands marks, currency and percent signs."""
+
+import polars as pl
+
+from nearkin.tables.spelling import Ambiguous, lone_verdict
+
+CURRENCY = r"\p{Sc}"
+TWO_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
+
+
+def _grammar(decimal: str, thousands: str) -> str:
+    western = rf"[1-9][0-9]{{0,2}}(?:[{thousands}'\u2019\s][0-9]{{3}})+"
+    indian = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
+    whole = f"(?:[0-9]+|{western}|{indian})" if decimal == "." else f"(?:[0-9]+|{western})"
+    return rf"^[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+){EXPONENT}$"
+
+
+WITH_POINT = _grammar(".", ",")
+WITH_COMMA = _grammar(",", ".")
+
+
+class Numerals:
+    """The readings of a tidied column as numbers."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        self.cells = cells
+        self.percent = cells.str.ends_with("%")
+        bare = cells
+        if cells.str.contains(r"[^0-9.,+eE-]").any():
+            bare = (
+                cells.str.replace_all("\u2212", "-", literal=True)
+                .str.replace(r"^\((.+)\)$", "-${1}")
+                .str.replace(rf"^([+-]?){CURRENCY}\s*", "${1}")
+                .str.replace(rf"\s*(?:%|{CURRENCY})$", "")
+                .str.replace(r"^(?i)([+-]?)inf(?:inity)?$", "${1}1e999")
+            )
+        self._bare = bare
+        self._fits_point = bare.str.contains(WITH_POINT)
+        self._fits_comma = bare.str.contains(WITH_COMMA)
+        self.readable = self._fits_point | self._fits_comma
+
+    def decimal(self) -> str | None:
+        """Return the decimal mark that the cells themselves prove, if they prove just one."""
+        point = lone_verdict(
+            self._fits_point & ~self._fits_comma, self._fits_comma & ~self._fits_point
+        )
+        return None if point is None else "." if point else ","
+
+    def two_way(self) -> pl.Series:
+        """Mark the cells whose value depends on the decimal mark."""
+        return self._bare.str.contains(TWO_WAY)
+
+    def doubt(self, among: pl.Series) -> Ambiguous:
+        """Describe the first of the two-way cells marked in `among`."""
+        reason = "may have a decimal mark or a thousands mark"
+        return Ambiguous.at_first(self.cells, among, reason, "decimal")
+
+    def require_settled(self) -> None:
+        """Raise unless the column can be read without being told its decimal mark."""
+        # "1.234" is taken as every program writes it, unless commas are in play too.
+        if self._bare.str.contains(",", literal=True).any() and self.two_way().any():
+            raise self.doubt(self.two_way())
+
+    def values(self, decimal: str | None) -> pl.Series:
+        """Read each cell the only way it can be read, or else with `decimal`."""
+        as_point = ~self._fits_comma if decimal == "," else self._fits_point
+        digits = self._bare.str.replace_all(r"['\u2019\s]", "")
+        pointed = digits.str.replace_all(",", "", literal=True)
+        if not as_point.all():
+            swapped = digits.str.replace_all(".", "", literal=True).str.replace(",", ".")
+            pointed = pointed.zip_with(as_point.fill_null(True), swapped)
+        values = pointed.cast(pl.Float64, strict=False)
+        if self.percent.any():
+            # Shifting the exponent gives the same float as the fraction written out.
+            shifted = (pointed + "e-2").cast(pl.Float64, strict=False).fill_null(values / 100)
+            values = shifted.zip_with(self.percent.fill_null(False), values)
+        return values
