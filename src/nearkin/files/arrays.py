@@ -1,0 +1,47 @@
+"""Formats that store their own types: Parquet and NumPy's npy."""
+
+from pathlib import Path
+from tokenize import TokenError
+
+import polars as pl
+
+from nearkin.files.grid import Grid, stripped
+from nearkin.files.header import column_names
+from nearkin.files.limits import check_shape
+
+
+def read_parquet(path: Path) -> Grid:
+    """Read a Parquet file, once its footer shows it to be within the limits."""
+    try:
+        scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+        check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        cells = scan.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"it is not a readable Parquet file ({cause})") from None
+    cells.columns = column_names(cells.columns)
+    return Grid(stripped(cells), ["Parquet"])
+
+
+def read_npy(path: Path) -> Grid:
+    """Read a 1-D, 2-D or structured array. Pickled objects are never loaded."""
+    import numpy as np
+
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
+        raise ValueError(f"it is not a readable npy file ({error})") from None
+    fields = array.dtype.names
+    if array.ndim not in ((1,) if fields else (1, 2)):
+        raise ValueError(f"it holds an array of shape {array.shape}, not rows and columns")
+    check_shape(len(array), len(fields) if fields else array.shape[1] if array.ndim == 2 else 1)
+    parts = [array[name] for name in fields] if fields else list(np.atleast_2d(array.T))
+    columns = []
+    for name, part in zip(column_names(fields or [""] * len(parts)), parts, strict=True):
+        if part.ndim != 1 or part.dtype.kind not in "biufMSU":
+            raise ValueError(f"column {name!r} holds {part.dtype}, not numbers, dates or text")
+        wanted = {"M": "M8[us]", "S": "U"}.get(part.dtype.kind, part.dtype.newbyteorder("="))
+        if part.dtype.kind == "f" and part.itemsize not in (4, 8):
+            wanted = "f8"
+        columns.append(pl.Series(name, np.array(part, dtype=wanted)))
+    return Grid(stripped(pl.DataFrame(columns)), ["npy"])

@@ -1,0 +1,58 @@
+"""From a file's bytes to UTF-8 text with Unix line ends."""
+
+import gzip
+import unicodedata
+import zlib
+from pathlib import Path
+
+from nearkin.files.limits import check_size
+
+GZIP_MAGIC = b"\x1f\x8b"
+ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "gb18030": "GBK", "cp1252": "Windows-1252"}
+BLOCK_BYTES = 1 << 24
+
+
+def unpack(path: Path) -> bytes:
+    """Return the contents of a gzip file."""
+    try:
+        with gzip.open(path) as stream:
+            # Measuring first keeps a file that is too large out of memory.
+            size = 0
+            while block := stream.read(BLOCK_BYTES):
+                size += len(block)
+                check_size(size)
+            stream.seek(0)
+            return stream.read(size)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"the gzip data is damaged ({error})") from None
+
+
+def decode(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """Return the text as UTF-8, and the name of the encoding that it had."""
+    if encoding is None and raw.isascii():
+        data, encoding = raw, "UTF-8"
+    else:
+        text, encoding = _text(raw, encoding)
+        data = unicodedata.normalize("NFC", text.lstrip("\ufeff")).encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in data:
+        line = data.count(b"\n", 0, data.index(b"\0")) + 1
+        raise ValueError(f"line {line} has a NUL byte; if this is a text file, give its --encoding")
+    return data.removesuffix(b"\x1a"), encoding
+
+
+def _text(raw: bytes, encoding: str | None) -> tuple[str, str]:
+    if encoding is not None:
+        try:
+            return raw.decode(encoding), encoding
+        except UnicodeDecodeError as error:
+            line = raw.count(b"\n", 0, error.start) + 1
+            raise ValueError(f"line {line} is not {encoding}; give another --encoding") from None
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(raw, cp_isolation=list(ENCODINGS), preemptive_behaviour=False).best()
+    if match is None:
+        known = ", ".join(ENCODINGS.values())
+        raise ValueError(f"it is not text in any of {known}; give its --encoding")
+    return str(match), ENCODINGS.get(match.encoding, match.encoding)
