@@ -17,14 +17,14 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 CHECKED_QUERIES = 40
-SECONDS_OF_REPEATS = 1.5
 PATIENCE = 3  # a peer is stopped once it is this many times slower than the fastest peer so far
 
 
 def best_time(run, report=lambda seconds, result: None):
-    """Return the least time of repeated runs: at least two, so that one is warm, and more if short."""
+    """Return the least time of repeated runs: at least two, so that one is warm."""
     best, runs, began = np.inf, 0, time.perf_counter()
-    while runs < (4 if best < 1 else 2) or time.perf_counter() - began < SECONDS_OF_REPEATS:
+    seconds = float(os.environ.get("NEARKIN_BENCHMARK_SECONDS", 2))
+    while runs < 2 or time.perf_counter() - began < seconds:
         start = time.perf_counter()
         result = run()
         best, runs = min(best, time.perf_counter() - start), runs + 1
@@ -128,7 +128,9 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {', '.join(JOBS)}")
     parser.add_argument("--data", help="the folder of real data sets")
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--seconds", default="2", help="how long each contender repeats a job")
     options = parser.parse_args()
+    os.environ["NEARKIN_BENCHMARK_SECONDS"] = options.seconds
     if options.data:
         os.environ["NEARKIN_BENCHMARK_DATA"] = options.data
     for title, job in JOBS.items():

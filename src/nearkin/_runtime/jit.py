@@ -24,6 +24,11 @@ Class = TypeVar("Class", bound=type)
 OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 INLINED = {**OPTIONS, "forceinline": True}
 
+# Indexing with an unsigned integer spares the test for a negative one. A signed variable that
+# starts as a plain 0 would make Numba compile its helpers twice, once for the literal.
+unsigned: Callable[[Any], int] = cast(Any, np.uintp)
+signed: Callable[[Any], int] = cast(Any, np.intp)
+
 _method_names: set[str] = set()
 
 

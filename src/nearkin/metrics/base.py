@@ -31,7 +31,7 @@ class Metric:
 
     def __init__(self, name: str, norm: Norm, measure: Any = None, **params: Any) -> None:
         self.name, self.norm, self.params = name, norm, params
-        self.measure = norm if measure is None else measure
+        self.measure: Any = norm if measure is None else measure
 
     def largest_value(self, width: int) -> float:
         """Return the magnitude up to which no distance between rows can overflow."""

@@ -39,7 +39,7 @@ class GeneralMetric(Metric):
 
 
 class PrecomputedMetric(Metric):
-    """A row holds its distances to all stored rows. In a sparse row, those not stored are unknown."""
+    """A row holds its distances to the stored rows. Those that a sparse row lacks are unknown."""
 
     is_zero_to_itself = False
 

@@ -262,6 +262,6 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
             )
         for classes, label in zip(self._classes, self.outlier_label_, strict=True):
             if not (classes == label).any():
-                message = f"Outlier label {label} is not in training classes, so outliers get no probability."
+                message = f"Outlier label {label} is not in training classes: it gets no share."
                 warnings.warn(message, stacklevel=3)
         return self.outlier_label_

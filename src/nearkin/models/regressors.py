@@ -60,7 +60,7 @@ class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
     ) -> dict[str, Any]:
         if not is_first and targets.shape[1:] != self._target_shape:
             raise ValueError(
-                f"Each row of y must have shape {self._target_shape}, as before; got {targets.shape[1:]}."
+                f"Rows of y must keep shape {self._target_shape}, got {targets.shape[1:]}."
             )
         values = np.column_stack([as_values(targets), np.ones(len(targets))]) * weights[:, None]
         ballots = Ballots.of(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)

@@ -33,7 +33,7 @@ RADIUS_QUERIES_AT_ONCE = 16_384
 
 
 class SupervisedBase(NeighborsBase):
-    """Holds a ballot for each training row. One subclass chooses the voters, another reads totals."""
+    """Holds the rows' ballots. One subclass chooses the voters, and another reads the totals."""
 
     weights: Weights
     ties: str
@@ -60,7 +60,7 @@ class SupervisedBase(NeighborsBase):
             raise ValueError("Sample weights must contain at least one non-zero number.")
         learnt = self._read_targets(targets, weights, is_first, **options)
         self._store(X, rows, is_first=is_first)
-        vars(self).update(learnt, _shelf=Shelf())
+        self.__dict__.update(learnt, _shelf=Shelf())
 
     def _read_targets(
         self, targets: Array, weights: Array, is_first: bool, **options: Any
@@ -84,7 +84,7 @@ class SupervisedBase(NeighborsBase):
         return arguments[-1]
 
     def _vote(self, X: Any, *, keep_totals: bool = False) -> tuple[Array, Array, Array]:
-        """Return the outcomes, the totals if wanted, and the places of queries with no neighbour."""
+        """Return the outcomes, the totals if wanted, and the places of queries with no voter."""
         queries = self._queries(X)
         if (quick := self._vote_once(queries)) is not None:
             return quick

@@ -24,7 +24,8 @@ def as_targets(y: Any, count: int, owner: str) -> Array:
         )
     if len(targets) != count:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {count}, y has {len(targets)}."
+            f"Found input variables with inconsistent numbers of samples: "
+            f"X has {count}, y has {len(targets)}."
         )
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin._runtime.jit import Array, helper, kernel
+from nearkin._runtime.jit import Array, helper, kernel, unsigned
 from nearkin.search.batches import Neighbourhoods
 from nearkin.search.collectors import NO_ID, NO_IDS
 
@@ -98,7 +98,7 @@ def _cast(
     ballots: Ballots, voter: int, share: float, distance: float, totals: Array, spreads: Array
 ) -> None:
     for entry in range(ballots.starts[voter], ballots.starts[voter + 1]):
-        column, vote = np.uintp(ballots.columns[entry]), ballots.values[entry] * share
+        column, vote = unsigned(ballots.columns[entry]), ballots.values[entry] * share
         totals[column] += vote
         spreads[column] += vote * distance
 

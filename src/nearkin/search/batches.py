@@ -154,7 +154,7 @@ class Searcher(NamedTuple):
     def _collect(
         self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True
     ) -> FewNearest:
-        """Return a collector whose slots are full and sorted, with `copies` ids of a row at most."""
+        """Return a collector with full, sorted slots, and at most `copies` ids of any row."""
         collector = nearest_collector(batch.shape[0], wanted)
         guessed = (
             may_guess

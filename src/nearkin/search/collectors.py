@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods
+from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods, signed, unsigned
 from nearkin._runtime.simd import (
     larger,
     load,
@@ -45,7 +45,7 @@ class FewNearest(NamedTuple):
     bounds: Array
     distances: Array
     ids: Array
-    filled: Array
+    filled: Array  # entries in use, for `ManyNearest`
     wanted: Wanted
 
     def room(self) -> int:
@@ -70,8 +70,8 @@ class FewNearest(NamedTuple):
         self.lower_bound(query)
 
     def lower_bound(self, query: int) -> None:
-        at = np.uintp(query)
-        kth = self.distances[at, np.uintp(self.wanted.k - 1)]
+        at = unsigned(query)
+        kth = self.distances[at, unsigned(self.wanted.k - 1)]
         self.bounds[at] = smaller(self.bounds[at], kth * self.wanted.stretch + self.wanted.noise)
 
 
@@ -80,8 +80,8 @@ class ManyNearest(FewNearest):
     """Appends to a buffer, and keeps the best of it whenever it is full."""
 
     def offer(self, query: int, distance: float, id_: int) -> None:
-        at = np.uintp(query)
-        slot = np.uintp(self.filled[at])
+        at = unsigned(query)
+        slot = unsigned(self.filled[at])
         self.distances[at, slot], self.ids[at, slot] = distance, id_
         self.filled[at] += distance <= self.bounds[at]
         if self.filled[at] == self.distances.shape[1]:
@@ -127,7 +127,7 @@ def _sort_buffers(collector: ManyNearest) -> None:
         if collector.filled[query] > collector.wanted.slots:
             collector.trim(query)
         filled = collector.filled[query]
-        sort(collector.distances[query], collector.ids[query], np.intp(0), filled)
+        sort(collector.distances[query], collector.ids[query], signed(0), filled)
         collector.distances[query, filled], collector.ids[query, filled] = np.inf, NO_ID
         collector.lower_bound(query)
 
@@ -191,10 +191,10 @@ class Within(NamedTuple):
         return NO_ID
 
     def offer(self, query: int, distance: float, id_: int) -> None:
-        inside = distance <= self.bounds[np.uintp(query)]
-        entry = np.uintp(min(self.found[0], len(self.ids) - 1))
+        inside = distance <= self.bounds[unsigned(query)]
+        entry = unsigned(min(self.found[0], len(self.ids) - 1))
         self.queries[entry], self.distances[entry], self.ids[entry] = query, distance, id_
-        self.counts[np.uintp(query)] += inside
+        self.counts[unsigned(query)] += inside
         self.found[0] += inside
 
     def tighten(self, query: int) -> None:

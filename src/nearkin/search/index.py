@@ -78,7 +78,8 @@ class Index:
         check_domain(rows, "X", peak, self.metric)
         if 0 < peak < SMALLEST_SCALE and self.metric.norm.p == 2:
             raise ValueError(
-                f"X holds no magnitude above {peak:.3g}, so distances would underflow. Rescale the data."
+                f"X holds no magnitude above {peak:.3g}, so distances would underflow. "
+                "Rescale the data."
             )
         if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
@@ -184,7 +185,8 @@ class Index:
         rows = as_rows(data, name, metric.name)
         if rows.shape[1] != self.n_features:
             raise ValueError(
-                f"{name} has {rows.shape[1]} features, but {owner} is expecting {self.n_features} features as input."
+                f"{name} has {rows.shape[1]} features, but {owner} is expecting "
+                f"{self.n_features} features as input."
             )
         check_domain(
             rows, name, largest_magnitude(rows, name, metric.allows_nan, self._store.n_jobs), metric
@@ -231,7 +233,8 @@ class Index:
             fewest = np.diff(rows.indptr).min()
             if fewest < needed:
                 raise ValueError(
-                    f"{needed} neighbors per samples are required, but some samples have only {fewest} in the precomputed graph."
+                    f"{needed} neighbors per samples are required, but some samples have "
+                    f"only {fewest} in the precomputed graph."
                 )
         return rows
 

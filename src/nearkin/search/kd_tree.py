@@ -13,8 +13,9 @@ from nearkin.metrics.names import ALIASES, POWERS
 from nearkin.search.collectors import NO_IDS, Wanted, nearest_collector, sort_slots
 from nearkin.search.index import Index
 from nearkin.search.textbook import TextbookTree
+from nearkin.search.tree import TreeEngine
 from nearkin.search.tree_build import LEAF
-from nearkin.search.tree_query import DESCEND, PRUNE, SCAN, Log, TreeEngine
+from nearkin.search.tree_query import DESCEND, PRUNE, SCAN, Log
 
 ACTIONS = {DESCEND: "descend", PRUNE: "prune", SCAN: "measure"}
 PRINTED_LEVELS = 5
@@ -117,9 +118,7 @@ class KDTree:
         if split not in ("fast", "textbook"):
             raise ValueError(f"split must be 'fast' or 'textbook', got {split!r}.")
         if ALIASES.get(metric, metric) not in (*POWERS, "minkowski"):
-            raise ValueError(
-                f"KDTree takes {', '.join(POWERS)} or minkowski. Use Index for {metric!r}."
-            )
+            raise ValueError(f"KDTree takes only Minkowski metrics; use Index for {metric!r}.")
         self.split = split
         self._index = Index(X, metric, p=p, algorithm="kd_tree", n_jobs=n_jobs)
         self._textbook = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, helper, subroutine
+from nearkin._runtime.jit import Array, helper, signed, subroutine, unsigned
 from nearkin._runtime.simd import bits, count_ones, load_first, stack_array, store
 
 SHORT_RUN = 32
@@ -26,15 +26,15 @@ def _partition(distances: Array, ids: Array, start: int, stop: int) -> int:
     middle = b if a_b == b_c else c if a_b == a_c else a
     pivot, pivot_id, last = distances[middle], ids[middle], stop - 1
     distances[middle], ids[middle] = distances[last], ids[last]
-    border = np.uintp(start)
-    for place in range(np.uintp(start), np.uintp(last)):  # swaps always, so it never mispredicts
+    border = unsigned(start)
+    for place in range(unsigned(start), unsigned(last)):  # swaps always, so it never mispredicts
         distance, id_ = distances[place], ids[place]
         distances[place], ids[place] = distances[border], ids[border]
         distances[border], ids[border] = distance, id_
-        border += np.uintp(precedes(distance, id_, pivot, pivot_id))
+        border += unsigned(precedes(distance, id_, pivot, pivot_id))
     distances[last], ids[last] = distances[border], ids[border]
     distances[border], ids[border] = pivot, pivot_id
-    return np.intp(border)  # type: ignore[return-value]
+    return signed(border)
 
 
 @subroutine
@@ -51,14 +51,14 @@ def _sort_run(distances: Array, ids: Array, start: int, stop: int) -> None:
     for member in range(count):
         distance, id_ = held[member], held_ids[member]
         before = bits(run < distance) | (bits(run == distance) & bits(run_ids < id_))
-        place = np.uintp(start + count_ones(before & ((1 << count) - 1)))
+        place = unsigned(start + count_ones(before & ((1 << count) - 1)))
         distances[place], ids[place] = distance, id_
 
 
 @subroutine
 def select(distances: Array, ids: Array, stop: int, rank: int) -> None:
     """Put the neighbour of this rank in its place, after all that precede it."""
-    start = np.intp(0)
+    start = signed(0)
     while stop - start > SHORT_RUN:
         border = _partition(distances, ids, start, stop)
         if border == rank:

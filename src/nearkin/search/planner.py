@@ -18,7 +18,8 @@ from nearkin.search.grid import Grid
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.rosters import Numbered, scattered
 from nearkin.search.scan import BitScanEngine, ScanEngine, direct_cost, grid_cost, measuring_cost
-from nearkin.search.tree_query import SCAN, Log, TreeEngine
+from nearkin.search.tree import TreeEngine
+from nearkin.search.tree_query import SCAN, Log
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 NARROW = 3  # with so few columns a tree cannot visit many leaves

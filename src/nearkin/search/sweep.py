@@ -4,7 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, aligned_empty, helper, kernel, methods, subroutine
+from nearkin._runtime.jit import (
+    Array,
+    aligned_empty,
+    helper,
+    kernel,
+    methods,
+    signed,
+    subroutine,
+    unsigned,
+)
 from nearkin._runtime.simd import (
     FOLDED_ROWS,
     REGISTER_BYTES,
@@ -40,7 +49,7 @@ class Hits(NamedTuple):
 
 @helper
 def _note(hits: Hits, found: int, row: int, mask: int) -> int:
-    hits.rows[np.uintp(found)], hits.masks[np.uintp(found)] = row, mask
+    hits.rows[unsigned(found)], hits.masks[unsigned(found)] = row, mask
     return found + (mask != 0)
 
 
@@ -201,14 +210,14 @@ def sweep(
                 for hit in range(found):
                     row, mask = hits.rows[hit], hits.masks[hit] & real
                     while mask:
-                        lane = np.uintp(lowest_bit(mask))
+                        lane = unsigned(lowest_bit(mask))
                         mask &= mask - 1
-                        query = np.uintp(group * lanes) + lane
-                        distance = measure.distance(operands[query], rows[np.uintp(row)])
+                        query = unsigned(group * lanes) + lane
+                        distance = measure.distance(operands[query], rows[unsigned(row)])
                         if distance > collector.bounds[query]:
                             in_vain += 1
                             continue
-                        roster.present(collector, np.intp(query), distance, first_row + row)
+                        roster.present(collector, signed(query), distance, first_row + row)
                         collector.tighten(query)
                         limits[group, lane] = screen.cutoff(
                             query, measure.radius(collector.bounds[query])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, helper, kernel, subroutine
+from nearkin._runtime.jit import Array, frozen, helper, kernel, signed, subroutine, unsigned
 from nearkin._runtime.pool import run_all
 from nearkin._runtime.simd import (
     bits,
@@ -67,7 +67,7 @@ def _choose_split(points: Array, members: Array) -> tuple[int, float]:
         origin = strand_values(points[members[0]], axis, width)
         sums = squares = splat(0.0, STRANDS)
         for place in range(0, len(members), step):
-            gaps = strand_values(points[np.uintp(peek(members, place))], axis, width) - origin
+            gaps = strand_values(points[unsigned(peek(members, place))], axis, width) - origin
             sums, squares = sums + gaps, squares + gaps * gaps
         shifts = sums * (1 / count)
         spreads = larger(squares - sums * shifts, 0.0)
@@ -82,15 +82,15 @@ def _choose_split(points: Array, members: Array) -> tuple[int, float]:
 @subroutine
 def _partition(points: Array, members: Array, spare: Array, axis: int, split: float) -> int:
     """Move the members below the split to the front. Keeping their order keeps reads in order."""
-    left = right = np.uintp(0)
+    left = right = unsigned(0)
     for place in range(len(members)):
         member = members[place]
-        below = np.uintp(peek(points, member * points.shape[1] + axis) < split)
+        below = unsigned(peek(points, member * points.shape[1] + axis) < split)
         members[left] = spare[right] = member
-        left, right = left + below, right + np.uintp(1) - below
+        left, right = left + below, right + unsigned(1) - below
     for place in range(right):
-        members[left + np.uintp(place)] = spare[place]
-    return np.intp(left)  # type: ignore[return-value]
+        members[left + unsigned(place)] = spare[place]
+    return signed(left)
 
 
 @subroutine
@@ -128,7 +128,7 @@ def _fill_leaf(points: Array, members: Array, values: Array, box: Array) -> None
         low = high = points[members[0], axis]
         for slot in range(size):
             value = peek(points, members[slot] * width + axis)
-            values[np.uintp(axis * size + slot)] = value
+            values[unsigned(axis * size + slot)] = value
             low, high = smaller(low, value), larger(high, value)
         box[0, axis], box[1, axis] = low, high
 

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNEL_TESTS := tests/runtime/test_simd.py tests/search/test_exactness.py tests/metrics/test_screens.py
+PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex
+
+.PHONY: demo test lint test-unit test-targets test-sklearn benchmark
+
+demo: $(VENV)/installed
+	$(BIN)/nearkin fit examples/penguins.csv --target species
+
+test: lint test-unit test-targets test-sklearn
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-unit: $(VENV)/installed-dev
+	$(BIN)/pytest -q -n auto --dist loadfile
+
+# The same kernels, compiled for processors with narrower vectors.
+test-targets: $(VENV)/installed-dev
+	if grep -qs avx2 /proc/cpuinfo; then NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx2,+fma \
+		$(BIN)/pytest -q -n auto --dist loadfile $(KERNEL_TESTS); fi
+	NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n auto --dist loadfile $(KERNEL_TESTS)
+
+# scikit-learn's own tests, run on our classes.
+test-sklearn: $(VENV)/installed-dev
+	$(BIN)/pytest -q -n auto -c tests/drop_in/pytest.ini -p rebinding --pyargs \
+		sklearn.neighbors.tests.test_neighbors
+
+benchmark: $(VENV)/installed
+	-for peer in $(PEERS); do $(BIN)/pip install -q $$peer; done
+	$(BIN)/python benchmarks/race.py $(ARGS)
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@

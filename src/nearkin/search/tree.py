@@ -1,0 +1,133 @@
+"""The KD-tree engine: it owns a tree, and puts queries in the order that suits it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import (
+    Array,
+    aligned_empty,
+    bind,
+    frozen,
+    kernel,
+    unsigned,
+)
+from nearkin._runtime.pool import row_blocks, run_all, spans
+from nearkin._runtime.simd import (
+    opaque,
+    peek,
+)
+from nearkin.metrics.base import Metric, Queries
+from nearkin.metrics.norms import Norm
+from nearkin.search.engine import Engine, Pilot
+from nearkin.search.tree_build import LEAF, Tree, build_tree
+from nearkin.search.tree_query import PACKET, Log, search_tree
+
+DESCENTS_AT_ONCE = 16
+FEWEST_TO_GUESS = 32  # neighbours
+PILOT_SPACING = 16
+
+
+@kernel
+def _find_homes(nodes: Array, points: Array, homes: Array) -> None:
+    """Find the leaf of each point. Several descend in step, which hides each one's waiting."""
+    for start in range(0, len(points), DESCENTS_AT_ONCE):
+        group = homes[start : start + DESCENTS_AT_ONCE]
+        moved = -1
+        while moved:
+            moved = 0
+            for member in range(len(group)):
+                node = nodes[unsigned(group[member])]
+                inner = opaque(-(node.axis != LEAF))
+                value = peek(points, (start + member) * points.shape[1] + (node.axis & inner))
+                group[member] += inner & (1 + (opaque(-(value >= node.split)) & (node.skip - 1)))
+                moved |= inner
+
+
+@kernel
+def _counting_order(keys: Array, starts: Array, order: Array) -> None:
+    for key in keys:
+        starts[key + 1] += 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    for place in range(len(keys)):
+        order[starts[keys[place]]] = place
+        starts[keys[place]] += 1
+
+
+@kernel
+def _read_leaves(tree: Tree, rows: Array) -> None:
+    width = rows.shape[1]
+    for number in range(len(tree.nodes)):
+        node = tree.nodes[number]
+        for slot in range(node.size if node.axis == LEAF else 0):
+            for axis in range(width):
+                value = tree.values[node.start * width + axis * node.size + slot]
+                rows[tree.order[node.start + slot], axis] = value
+
+
+class TreeEngine(Engine):
+    name = "kd_tree"
+    batch_size = 4096
+
+    def __init__(self, rows: Array, metric: Metric, n_jobs: int | None, cost: float) -> None:
+        self.metric, self.count, self.cost = metric, len(rows), cost
+        self.originals: Array | None = None
+        self.error = 0.0
+        if metric.transforms:
+            self.originals = frozen(rows.copy())
+            parts = run_all(lambda block: metric.coordinates(rows[block]), row_blocks(rows), n_jobs)
+            rows = np.concatenate([points for points, _ in parts])
+            self.error = max(error for _, error in parts)
+        self.tree = build_tree(rows, n_jobs)
+
+    def search(
+        self, queries: Array, roster: Any, collector: Any, stride: int = 1, log: Log | None = None
+    ) -> None:
+        search_tree(*self._arguments(queries), roster, collector, log)
+
+    def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
+        if self.metric.transforms:
+            return super().steps(query, roster, collector)
+        return [bind(search_tree, *self._arguments(query), roster, collector, None)]
+
+    def _arguments(self, queries: Array) -> tuple[Tree, Array | None, Norm, Any, Queries, Array]:
+        metric = self.metric
+        batch = metric.queries(queries, self.error)
+        packet = aligned_empty((batch.coordinates.shape[1], PACKET), np.float64)
+        packet.fill(0)  # idle lanes compute too, and stray denormals would slow them
+        return self.tree, self.originals, metric.norm, metric.measure, batch, packet
+
+    def rows(self) -> Array:
+        if self.originals is not None:
+            return self.originals
+        rows = np.empty((self.count, self.tree.boxes.shape[2]), self.tree.values.dtype)
+        _read_leaves(self.tree, rows)
+        return rows
+
+    def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
+        """Queries in the order of `arrange` have about the k-th distances of those around them."""
+        if k < FEWEST_TO_GUESS or len(queries) < 4 * PILOT_SPACING:
+            return None
+        found = pilot(np.ascontiguousarray(queries[::PILOT_SPACING]), k, 1)
+        around = np.maximum(found, np.append(found[1:], found[-1]))
+        # The volume that holds k rows varies by about 1 / sqrt(k).
+        return np.repeat(around, PILOT_SPACING)[: len(queries)] * (
+            1 + 2 / k**0.5 / min(queries.shape[1], 4)
+        )
+
+    def arrange(self, queries: Array, n_jobs: int | None) -> Array | None:
+        """Sort by home leaf: then each query finds its leaves in cache and its branches learnt."""
+        nodes = self.tree.nodes
+        if len(queries) < max(256, len(nodes) // 64):
+            return None
+        homes = np.zeros(len(queries), np.int32)
+
+        def find(block: slice) -> None:
+            _find_homes(nodes, self.metric.queries(queries[block]).coordinates, homes[block])
+
+        run_all(find, spans(len(queries), 4 * self.batch_size), n_jobs)
+        order = np.empty(len(queries), np.int64)
+        _counting_order(homes, np.zeros(len(nodes) + 1, np.int64), order)
+        return order

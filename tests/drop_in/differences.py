@@ -1,0 +1,2 @@
+INTERNAL = set()
+DIFFERENCES = {}

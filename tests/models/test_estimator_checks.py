@@ -1,0 +1,28 @@
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import nearkin
+
+ESTIMATORS = [
+    nearkin.NearestNeighbors(),
+    nearkin.KNeighborsClassifier(),
+    nearkin.KNeighborsRegressor(),
+    nearkin.KNeighborsTransformer(),
+    nearkin.RadiusNeighborsClassifier(),
+    nearkin.RadiusNeighborsRegressor(),
+    nearkin.RadiusNeighborsTransformer(),
+]
+
+
+def expected_failures(estimator):
+    if type(estimator).__name__.startswith(("KNeighborsClassifier", "KNeighborsRegressor")):
+        reason = "A weight scales a row's vote; unlike a copy of the row, it takes no second seat."
+        return {
+            f"check_sample_weight_equivalence_on_{form}_data": reason
+            for form in ("dense", "sparse")
+        }
+    return {}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)

@@ -1,0 +1,101 @@
+"""Distances are direct differences, and there is one answer however it is found."""
+
+import numpy as np
+import pytest
+from oracles import HARD, all_distances, assert_nearest, assert_same, hard_case
+
+from nearkin import Index
+
+ALGORITHMS = ("kd_tree", "brute", "auto")
+# Rows, queries, columns and k that fit no leaf, tile or vector.
+SHAPES = [(1, 1, 1, 1), (33, 2, 2, 33), (701, 67, 3, 9), (4999, 131, 13, 5), (1303, 37, 67, 70)]
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_every_algorithm_gives_direct_differences(kind):
+    for rows, queries, width, k in SHAPES:
+        X, Q = hard_case(kind, rows, queries, width)
+        answers = [Index(X, algorithm=algorithm).query(Q, k) for algorithm in ALGORITHMS]
+        assert_nearest(answers[0], all_distances(Q, X))
+        assert (answers[0][0][: min(queries // 4, rows), 0] == 0).all()
+        for other in answers[1:]:
+            assert_same(other, answers[0])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize("kind", ["grid", "duplicates", "constant", "bytes"])
+def test_ties_are_ordered_by_id(kind, algorithm):
+    X, Q = hard_case(kind, 5003, 70, 5)
+    truth, index = all_distances(Q, X), Index(X, algorithm=algorithm)
+    for k in (1, 17, 300, len(X)):
+        np.testing.assert_array_equal(index.query(Q, k)[1], truth.argsort(kind="stable")[:, :k])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize("kind", ["decimal grid", "float32", "sorted"])
+def test_batch_threads_and_k_change_nothing(kind, algorithm):
+    X, Q = hard_case(kind, 6007, 1201, 9)
+    index = Index(X, algorithm=algorithm, n_jobs=1)
+    distances, ids = index.query(Q, 80)
+    assert_same(Index(X, algorithm=algorithm, n_jobs=5).query(Q, 80), (distances, ids))
+    for batch in (1, 2, 5, 65, 1201):
+        for k in (1, 8, 9, 40, 79):
+            assert_same(index.query(Q[-batch:], k), (distances[-batch:, :k], ids[-batch:, :k]))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize("kind", ["gaussian", "float32", "bytes"])
+def test_queries_unlike_the_rows(kind, algorithm):
+    X, Q = hard_case(kind, 5000, 40, 20)
+    index = Index(X, algorithm=algorithm)
+    for queries in (
+        Q + 0.123456789,
+        Q * 1e3 - 5e4,
+        Q + np.float64(1e60),
+        Q.astype(np.float32) * 1e30,
+    ):
+        assert_nearest(index.query(queries, 4), all_distances(queries, X))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize("kind", ["gaussian", "grid", "duplicates"])
+def test_a_self_query_leaves_the_row_out_by_id(kind, algorithm):
+    X, _ = hard_case(kind, 400, 1, 4)
+    truth = all_distances(X, X)
+    np.fill_diagonal(truth, np.inf)
+    for k in (1, 8, 399):
+        ids = Index(X, algorithm=algorithm).query(None, k)[1]
+        np.testing.assert_array_equal(ids, truth.argsort(kind="stable")[:, :k])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[:2])
+@pytest.mark.parametrize(
+    "kind", ["gaussian", "offset", "far clusters", "decimal grid", "duplicates"]
+)
+def test_a_radius_includes_its_edge(kind, algorithm):
+    X, Q = hard_case(kind, 2003, 77, 6)
+    index = Index(X, algorithm=algorithm)
+    distances, ids = index.query(Q, len(X))
+    assert_nearest((distances, ids), all_distances(Q, X))
+    for radius in (distances[:, 5], distances[:, 900], 0.0, np.inf):
+        inside = distances <= np.reshape(radius, (-1, 1))
+        found = index.query_radius(Q, radius)
+        assert_same(map(np.concatenate, found), (distances[inside], ids[inside]))
+        assert_same([index.query_radius(Q, radius, count_only=True)], [inside.sum(axis=1)])
+        assert list(map(len, found[1])) == list(inside.sum(axis=1))
+
+
+def test_a_radius_self_query_keeps_copies_but_not_the_row():
+    index = Index([[0.0], [0.0], [1.0], [5.0]])
+    assert [ids.tolist() for ids in index.query_radius(None, 1)[1]] == [[1, 2], [0, 2], [0, 1], []]
+    assert index.query_radius(None, 1, count_only=True).tolist() == [2, 2, 2, 0]
+
+
+def test_a_tree_built_in_several_tasks():
+    X, Q = hard_case("heavy tails", 150_000, 300, 2)
+    assert_nearest(Index(X).query(Q, 3), all_distances(Q, X))
+
+
+def test_a_tree_stays_shallow_on_geometric_values():
+    X = np.repeat(1.3 ** np.arange(-1000.0, 1000), 2)[:, None]
+    assert_nearest(Index(X).query(X[::40], 3), all_distances(X[::40], X))

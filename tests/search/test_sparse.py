@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from oracles import all_distances, assert_nearest, assert_same, hard_case
+from scipy import sparse
+
+from nearkin import Index
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "offset", "heavy tails", "tiny", "huge", "grid"])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "cosine"])
+def test_sparse_rows_give_the_dense_distances(metric, kind):
+    X, Q = hard_case(kind, 701, 33, 12)
+    rng = np.random.default_rng(0)
+    for rows in (X, Q):
+        rows[:, 4:] *= rng.random((len(rows), 8)) < 0.2
+    X, Q = X[X.any(axis=1)], Q[Q.any(axis=1)]
+    found = Index(sparse.csr_matrix(X), metric).query(sparse.coo_array(Q), 6)
+    assert_nearest(found, all_distances(Q, X, metric), atol=1e-14 * (metric == "cosine"))
+
+
+def test_sparse_and_dense_mix():
+    X, Q = hard_case("grid", 90, 9, 6)
+    expected = Index(X).query(Q, 4)
+    assert_same(Index(sparse.csr_array(X)).query(Q, 4), expected)
+    assert_same(Index(X).query(sparse.csr_array(Q), 4), expected)
+    assert_same(Index(sparse.csr_array(X)).query(None, 4), Index(X).query(None, 4))
+
+
+def test_a_billion_columns_and_empty_rows():
+    entries = ([3.0, 4.0, 1.0], ([0, 0, 1], [5, 10**9 - 1, 7]))
+    X = sparse.csr_array(entries, shape=(3, 10**9))
+    assert_same(Index(X, "cosine").query(X, 2), ([[0, 1]] * 3, [[0, 1], [1, 0], [2, 0]]))
+    assert Index(X).query_radius(X, 1, count_only=True).tolist() == [1, 2, 2]
+
+
+def test_bad_sparse_input():
+    with pytest.raises(ValueError, match="not valid for sparse"):
+        Index(sparse.eye_array(3), "chebyshev")
+    with pytest.raises(ValueError, match="NaN"):
+        Index(sparse.csr_array([[np.nan, 0]]))
