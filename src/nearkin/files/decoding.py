@@ -1,8 +1,11 @@
 """From a file's bytes to UTF-8 text with Unix line ends."""
 
 import gzip
+import io
+import math
 import unicodedata
 import zlib
+from itertools import islice
 from pathlib import Path
 
 from nearkin.files.limits import check_size
@@ -10,6 +13,7 @@ from nearkin.files.limits import check_size
 GZIP_MAGIC = b"\x1f\x8b"
 ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "gb18030": "GBK", "cp1252": "Windows-1252"}
 BLOCK_BYTES = 1 << 24
+SAMPLE_LINES = 500
 
 
 def unpack(path: Path) -> bytes:
@@ -32,7 +36,13 @@ def decode(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None and raw.isascii():
         data, encoding = raw, "UTF-8"
     else:
-        text, encoding = _text(raw, encoding)
+        codec = encoding or _detect(raw)
+        encoding = ENCODINGS.get(codec, codec)
+        try:
+            text = raw.decode(codec)
+        except UnicodeDecodeError as error:
+            line = raw.count(b"\n", 0, error.start) + 1
+            raise ValueError(f"line {line} is not {encoding}; give the right --encoding") from None
         data = unicodedata.normalize("NFC", text.lstrip("\ufeff")).encode()
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -42,17 +52,19 @@ def decode(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
     return data.removesuffix(b"\x1a"), encoding
 
 
-def _text(raw: bytes, encoding: str | None) -> tuple[str, str]:
-    if encoding is not None:
-        try:
-            return raw.decode(encoding), encoding
-        except UnicodeDecodeError as error:
-            line = raw.count(b"\n", 0, error.start) + 1
-            raise ValueError(f"line {line} is not {encoding}; give another --encoding") from None
+def _detect(raw: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, cp_isolation=list(ENCODINGS), preemptive_behaviour=False).best()
+    # Only lines beyond ASCII tell encodings apart. UTF-16, with its NULs, cannot be cut by line.
+    telling = (line for line in io.BytesIO(raw) if not line.isascii())
+    sample = raw if b"\0" in raw else b"".join(islice(telling, SAMPLE_LINES))
+    # Tables look like noise to a scorer of prose, which then takes good UTF-8 for GBK: so no
+    # match is dropped for its score, and UTF-8, which is hardly ever valid by chance, ranks first.
+    matches = from_bytes(
+        sample, cp_isolation=list(ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         known = ", ".join(ENCODINGS.values())
         raise ValueError(f"it is not text in any of {known}; give its --encoding")
-    return str(match), ENCODINGS.get(match.encoding, match.encoding)
+    return match.encoding

@@ -138,7 +138,7 @@ def _widths(header: list[str] | None, rows: Sequence[Row]) -> range:
     if header is None:
         usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
         return range(usual, usual + 1)
-    named = max(place for place, name in enumerate(header, 1) if name)
+    named = max((place for place, name in enumerate(header, 1) if name), default=1)
     return range(named, len(header) + 1)
 
 

@@ -30,7 +30,8 @@ def counted(count: int, thing: str) -> str:
 
 def stripped(body: pl.DataFrame) -> pl.DataFrame:
     """Strip the padding of text cells, and put null for the empty ones."""
-    return body.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    bare = pl.col(pl.String).str.strip_chars()
+    return body.lazy().with_columns(pl.when(bare != "").then(bare)).collect()
 
 
 def trim(

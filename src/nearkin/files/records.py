@@ -88,8 +88,6 @@ def _read_regular(data: bytes, dialect: Dialect, lines: int, width: int) -> pl.D
     if escape and escape.encode() in data:
         return None
     quoted = quote is not None and quote.encode() in data
-    if quoted and any(f"{before} {quote}".encode() in data for before in (separator, " ", "\n")):
-        return None
     try:
         cells = pl.read_csv(
             data, has_header=False, separator=separator, quote_char=quote, schema=_schema(width)
@@ -102,7 +100,8 @@ def _read_regular(data: bytes, dialect: Dialect, lines: int, width: int) -> pl.D
     # polars pads a short row without a word, so the separators have to add up.
     surplus = data.count(separator.encode()) - lines * (width - 1)
     if quoted:
-        if any(cells.select(pl.all().str.contains("\n", literal=True).any()).row(0)):
+        # polars does not see a quote that follows padding.
+        if any(cells.select(pl.all().str.contains(rf"\n|^ +{quote}").any()).row(0)):
             return None
         if surplus or cells[:, -1].has_nulls():
             inside = pl.all().str.count_matches(separator, literal=True).sum()

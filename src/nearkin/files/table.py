@@ -131,10 +131,11 @@ class Table:
     @cached_property
     def _witnesses(self) -> list[pl.Series]:
         """A sample of the columns with digits in them, which may show how the file is spelt."""
-        sample = self.cells.gather_every(1 + self.cells.height // WITNESS_ROWS)
+        step = 1 + self.cells.height // WITNESS_ROWS
+        sample = (cells.gather_every(step) for cells in self.cells.get_columns()[:WITNESS_COLUMNS])
         return [
             tidy(cells).drop_nulls()
-            for cells in sample[:, :WITNESS_COLUMNS]
+            for cells in sample
             if cells.dtype == pl.String
             and cells.name not in self._text
             and cells.str.contains("[0-9][-/.,][0-9]").any()

@@ -22,18 +22,13 @@ MIDNIGHT = r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$"
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Grid:
-    """Read the chosen sheet, or else the first visible one that has cells."""
+    """Read the chosen sheet, or else the first visible one that is more than a cover note."""
     import fastexcel
 
     try:
         _check_archive(path)
         book = fastexcel.read_excel(path.read_bytes())
-        for name in _candidates(book.sheet_names, options.sheet):
-            cells = _sheet_cells(book, name, hidden_too=options.sheet is not None)
-            if not cells.is_empty():
-                break
-        else:
-            raise ValueError("it has no rows")
+        name, cells = _choose_sheet(book, options.sheet)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise ValueError(f"it is not a readable xlsx workbook ({cause})") from None
@@ -66,6 +61,16 @@ def _check_archive(path: Path) -> None:
             if span:
                 columns = sum((code - 64) * 26**place for place, code in enumerate(span[2][::-1]))
                 check_shape(int(span[3]) - int(span[1]) + 1, columns)
+
+
+def _choose_sheet(book: "ExcelReader", sheet: str | int | None) -> tuple[str, pl.DataFrame]:
+    too_small = []
+    for name in _candidates(book.sheet_names, sheet):
+        cells = _sheet_cells(book, name, hidden_too=sheet is not None)
+        if min(cells.shape) > 1:
+            return name, cells
+        too_small.append((name, cells))
+    return max(too_small, key=lambda found: max(found[1].shape), default=("", pl.DataFrame()))
 
 
 def _candidates(names: list[str], sheet: str | int | None) -> list[str]:

@@ -1,9 +1,11 @@
 """Typing one column of text: finding how it is spelt, and reading it."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from nearkin.tables.dates import Dates, read_times
-from nearkin.tables.numerals import Numerals
+from nearkin.tables.numerals import Numerals, common_unit, without_unit
 from nearkin.tables.spelling import Ambiguous, CellError, Spelling
 
 __all__ = ["Ambiguous", "CellError", "Spelling", "detect", "parse", "tidy"]
@@ -44,12 +46,18 @@ def detect(
         if cells.str.strip_chars().str.contains(CODE).any():
             return Spelling("text")
         return Spelling("number", decimal=_plain_decimal(cells) or decimal)
+    if decimal == "," and (plain := _plain_comma_numbers(cells)) is not None and plain.count():
+        return Spelling("text") if cells.str.contains(CODE).any() else Spelling("number", ",")
     cells = _without(tidy(cells), MISSING_UNLESS_TEXT)
     distinct = cells.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty() or distinct.str.contains(CODE).any():
         return Spelling("text")
     if _is_boolean(distinct):
         return Spelling("boolean")
+    if (unit := common_unit(distinct)) and not read_times(distinct).count():
+        numerals = Numerals(without_unit(cells, unit))
+        if numerals.readable.all():
+            return replace(_number_spelling(numerals, decimal), unit=unit)
     # Most columns of words can be told at a glance, without trying every reading of every cell.
     sample = distinct.gather_every(1 + len(distinct) // SAMPLE_CELLS)
     readable = {}
@@ -85,6 +93,8 @@ def parse(cells: pl.Series, spelling: Spelling) -> pl.Series:
         plain = _plain_numbers(cells)
         if plain is not None and (spelling.decimal != "," or _plain_decimal(cells)):
             return plain
+        if spelling.decimal == "," and (plain := _plain_comma_numbers(cells)) is not None:
+            return plain
     cells = _without(tidy(cells), MISSING_UNLESS_TEXT)
     if spelling.kind == "number":
         return _parse_numbers(cells, spelling)
@@ -115,6 +125,12 @@ def _plain_numbers(cells: pl.Series) -> pl.Series | None:
         if failed and tidy(part.filter(values.is_null()).unique()).count():
             return None
     return values.fill_nan(None)
+
+
+def _plain_comma_numbers(cells: pl.Series) -> pl.Series | None:
+    if cells.str.contains(".", literal=True).any():
+        return None
+    return _plain_numbers(cells.str.replace(",", ".", literal=True))
 
 
 def _plain_decimal(cells: pl.Series) -> str | None:
@@ -162,7 +178,7 @@ def _number_spelling(numerals: Numerals, decimal: str | None) -> Spelling:
 
 
 def _parse_numbers(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    numerals = Numerals(cells)
+    numerals = Numerals(without_unit(cells, spelling.unit))
     _require_all(cells, numerals.readable, "a number")
     values = numerals.values(_decimal_mark(numerals, spelling.decimal))
     _require_one_scale(numerals, values, percent=spelling.percent)

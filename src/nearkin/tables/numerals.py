@@ -6,6 +6,9 @@ from nearkin.tables.spelling import Ambiguous, lone_verdict
 
 CURRENCY = r"\p{Sc}"
 TWO_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+FULL_WIDTH_OFFSET = 0xFEE0
+LOOKALIKES = {chr(ord(c) + FULL_WIDTH_OFFSET): c for c in "0123456789.,+-"} | {"\u2212": "-"}
+WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(?:\s+([\p{L}°℃][\p{L}/²³]{0,7})|([a-zµ°℃][\p{L}/²³]{0,3}))$"
 EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 
 
@@ -20,6 +23,19 @@ WITH_POINT = _grammar(".", ",")
 WITH_COMMA = _grammar(",", ".")
 
 
+def common_unit(distinct: pl.Series) -> str | None:
+    """Return the unit, as in "39.1 mm", if every cell is a number followed by the same one."""
+    if len(distinct) < 3 or not distinct.str.contains(WITH_UNIT).all():
+        return None
+    units = distinct.str.replace(WITH_UNIT, "${1}${2}").unique()
+    return units.item() if len(units) == 1 else None
+
+
+def without_unit(cells: pl.Series, unit: str | None) -> pl.Series:
+    """Remove `unit` from the cells that end with it."""
+    return cells.str.strip_suffix(unit).str.strip_chars_end() if unit else cells
+
+
 class Numerals:
     """The readings of a tidied column as numbers."""
 
@@ -29,7 +45,7 @@ class Numerals:
         bare = cells
         if cells.str.contains(r"[^0-9.,+eE-]").any():
             bare = (
-                cells.str.replace_all("\u2212", "-", literal=True)
+                cells.str.replace_many(LOOKALIKES)
                 .str.replace(r"^\((.+)\)$", "-${1}")
                 .str.replace(rf"^([+-]?){CURRENCY}\s*", "${1}")
                 .str.replace(rf"\s*(?:%|{CURRENCY})$", "")

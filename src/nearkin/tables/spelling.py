@@ -17,6 +17,7 @@ class Spelling:
     decimal: str | None = None
     day_first: bool | None = None
     percent: bool = False
+    unit: str | None = None
 
 
 class CellError(ValueError):
