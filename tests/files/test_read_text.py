@@ -153,7 +153,7 @@ def test_other_columns_settle_a_doubt_before_a_stored_spelling_does(read):
 
 
 def test_names_are_never_taken_for_patterns(read):
-    assert read("^a$,*\n1,2.5\n").typed().to_dicts() == [{"^a$": 1, "*": 2.5}]
+    assert read("^a$,*\n1,2.5\n").typed().to_dicts() == [{"^a$_": 1, "*_": 2.5}]
 
 
 def test_a_missing_code_matches_its_other_spellings(read):

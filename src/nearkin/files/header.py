@@ -17,6 +17,7 @@ VALUE = re.compile(
     r"|[-+]?inf",
     re.IGNORECASE,
 )
+POLARS_PATTERN = re.compile(r"\*|\^.*\$")  # names that polars would expand to other columns
 YEARS = range(1900, 2100)
 
 
@@ -61,6 +62,7 @@ def find_start(rows: Sequence[Row], options: ReadOptions, unit: str = "line") ->
 def column_names(header: Sequence[str]) -> list[str]:
     """Name an unnamed column by its position, and number the repeats of a name."""
     wanted = [" ".join(name.split()) or str(place) for place, name in enumerate(header, 1)]
+    wanted = [f"{name}_" if POLARS_PATTERN.fullmatch(name) else name for name in wanted]
     taken = set(wanted)
     repeats: dict[str, int] = {}
     names = []
