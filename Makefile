@@ -28,7 +28,7 @@ test-targets: $(VENV)/installed-dev
 
 # scikit-learn's own tests, run on our classes.
 test-sklearn: $(VENV)/installed-dev
-	$(BIN)/pytest -q -n auto -c tests/drop_in/pytest.ini -p rebinding --pyargs \
+	SKLEARN_RUN_FLOAT32_TESTS=1 $(BIN)/pytest -q -n auto -c tests/drop_in/pytest.ini -p rebinding --pyargs \
 		sklearn.neighbors.tests.test_neighbors
 
 benchmark: $(VENV)/installed

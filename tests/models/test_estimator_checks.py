@@ -7,7 +7,7 @@ ESTIMATORS = [
     nearkin.KNeighborsClassifier(),
     nearkin.KNeighborsRegressor(),
     nearkin.KNeighborsTransformer(),
-    nearkin.RadiusNeighborsClassifier(),
+    nearkin.RadiusNeighborsClassifier(outlier_label="most_frequent"),
     nearkin.RadiusNeighborsRegressor(),
     nearkin.RadiusNeighborsTransformer(),
 ]

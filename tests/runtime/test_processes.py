@@ -59,8 +59,8 @@ def test_nothing_needs_to_be_writable(tmp_path):
 
 
 def test_an_index_needs_no_scikit_learn():
-    code = "import sys, nearkin; nearkin.Index([[0.5]]).query([[1.5]]); print('sklearn' in sys.modules)"
-    assert run(code) == ["False"]
+    code = "import sys, nearkin; nearkin.Index([[0.5]]).query([[1.5]])"
+    assert run(f"{code}; print('sklearn' in sys.modules)") == ["False"]
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])

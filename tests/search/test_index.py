@@ -150,7 +150,7 @@ def traced(call):
 @pytest.mark.parametrize("kind", ["gaussian", "float32", "bytes"])
 def test_an_index_is_little_larger_than_its_rows(kind, width, algorithm):
     X, _ = hard_case(kind, 60_000, 1, width)
-    held, _ = traced(lambda: Index(X, algorithm=algorithm))
+    held, _ = traced(lambda: Index(X, algorithm=algorithm, n_jobs=1))
     assert held <= 1.5 * X.nbytes + 8 * len(X)
 
 

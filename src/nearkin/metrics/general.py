@@ -24,10 +24,12 @@ class GeneralMetric(Metric):
 
     def between(self, queries: Any, rows: Any) -> Array:
         """Return the distance from each query to each row."""
+        from scipy.sparse import csr_matrix
         from scipy.spatial.distance import cdist  # slow to import
 
         if not isinstance(rows, np.ndarray):
             assert callable(self.function)
+            queries, rows = csr_matrix(queries), list(csr_matrix(rows))  # whose rows stay 2-D
             pairs = [[self.function(q, row, **self.params) for row in rows] for q in queries]
             return np.array(pairs, np.float64).reshape(len(pairs), -1)
         dtype = np.bool_ if self.name in BOOLEAN_NAMES else np.float64
@@ -51,4 +53,4 @@ class PrecomputedMetric(Metric):
 
     def check(self, rows: Any) -> None:
         if rows.min() < 0:
-            raise ValueError("Negative values in data passed as precomputed distances.")
+            raise ValueError("Negative values in data passed to precomputed distance matrix.")

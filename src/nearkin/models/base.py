@@ -1,6 +1,7 @@
 """What all neighbour estimators share: an index of the training rows, and queries on it."""
 
 import warnings
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from nearkin.metrics.names import MetricName
+from nearkin.metrics.names import POWERS, MetricName
 from nearkin.search.batches import Neighbourhoods
 from nearkin.search.index import Index
 from nearkin.search.validation import WrongType, as_rows, check_count
@@ -24,6 +25,18 @@ GRAPH_MODES = ("connectivity", "distance")
 def check_choice(name: str, value: object, choices: Any) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"The {name!r} parameter must be one of {tuple(choices)}, got {value!r}.")
+
+
+def _plain_metric(metric: Any) -> MetricName:
+    """Turn one of scikit-learn's `DistanceMetric` objects into a name, or else a function."""
+    if not hasattr(metric, "pairwise"):
+        return metric
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    return name if name in (*POWERS, "haversine") else partial(_pair_distance, metric)
+
+
+def _pair_distance(metric: Any, a: Any, b: Any) -> float:
+    return float(metric.pairwise(a.reshape(1, -1), b.reshape(1, -1))[0, 0])
 
 
 class NeighborsBase(BaseEstimator):  # type: ignore[misc]
@@ -69,7 +82,11 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         self._check_params()
         if not is_first:
             return self._queries(() if X is None else X)
-        return as_rows(X.index_.rows if isinstance(X, NeighborsBase) else X, "X", self.metric)
+        if isinstance(X, NeighborsBase):
+            X = X.index_.rows
+        elif hasattr(X, "query_radius"):  # a tree, ours or scikit-learn's
+            X = X.rows if isinstance(X, Index) else X.data
+        return as_rows(X, "X", self.metric)
 
     def _store(self, X: Any, rows: Any, *, is_first: bool = True) -> None:
         """Put checked rows in a new index, or in the present one. X gives the column names."""
@@ -77,7 +94,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             algorithm = "auto" if issparse(rows) else ALGORITHMS[self.algorithm]
             index = Index(
                 rows,
-                self.metric,
+                _plain_metric(self.metric),
                 p=self.p,
                 metric_params=self.metric_params,
                 algorithm=algorithm,

@@ -237,8 +237,8 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
         if rule is None:
             return None
         if isinstance(rule, str) and rule == "most_frequent":
-            sizes = np.split(candidates.sizes, candidates.edges[1:-1])
-            return [classes[size.argmax()] for classes, size in zip(outputs, sizes, strict=True)]
+            votes = np.split(candidates.fallback, candidates.edges[1:-1])
+            return [classes[own.argmax()] for classes, own in zip(outputs, votes, strict=True)]
         labels = (
             list(rule) if isinstance(rule, list | tuple | np.ndarray) else [rule] * len(outputs)
         )

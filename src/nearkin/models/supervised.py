@@ -230,11 +230,10 @@ class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
             places = np.arange(span.start, span.stop)
             voters = self.index_.within(rows[span], self.radius)
             voters = voters.without(places) if queries is None else voters
-            use(
-                places,
-                *self._totals(electorate, Poll(voters, NO_IDS, 0.0, 0.0), 0, self._weigh(voters)),
-            )
-            lonely.append(places[np.diff(voters.starts) == 0])
+            poll = Poll(voters, NO_IDS, 0.0, 0.0)
+            totals, spreads = self._totals(electorate, poll, 0, self._weigh(voters))
+            lonely.append(places[~totals.any(axis=1)])  # a row without weight is no neighbour
+            use(places, totals, spreads)
         return np.concatenate(lonely)
 
     def _weigh(self, voters: Neighbourhoods) -> Array:

@@ -64,7 +64,10 @@ def checked_weights(weights: Any, shape: tuple[int, ...]) -> Array:
 def seat_weights(weights: Weights, seats: Array, k: int, noise: float) -> Array:
     """Weigh the first k seats of each query. The seat after them sets a kernel's bandwidth."""
     if callable(weights):
-        return checked_weights(weights(seats[:, :k].copy()), (len(seats), k)).ravel()
+        shares = checked_weights(weights(seats[:, :k].copy()), (len(seats), k))
+        if not shares.any(axis=1).all():
+            raise ValueError("The weights function gave every neighbour of some row zero weight.")
+        return shares.ravel()
     bandwidth = np.where(np.isinf(seats[:, k]), 2 * seats[:, k - 1], seats[:, k])
     return named_weights(
         str(weights), seats[:, :k], seats[:, :1], bandwidth[:, None], noise

@@ -103,6 +103,7 @@ class KDTree:
     Attributes
     ----------
     root : Node
+    data : array of shape (n_rows, n_columns)
     """
 
     def __init__(
@@ -133,6 +134,10 @@ class KDTree:
 
     def __str__(self) -> str:
         return self.format()
+
+    @property
+    def data(self) -> Array:
+        return self._index.rows
 
     @property
     def root(self) -> Node:

@@ -26,6 +26,10 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
         return np.ascontiguousarray(data)
     if is_sparse(data):
         _check_shape(data.shape, name)
+        if metric_name == "precomputed" and data.format in ("bsr", "dia", "dok"):
+            raise WrongType(
+                f"The {data.format} format is not supported due to its handling of explicit zeros."
+            )
         rows = _as_csr(data, name)
         if metric_name != "precomputed":  # there a stored zero is a known distance
             rows.eliminate_zeros()
