@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.files.model import load, save
     from nearkin.models.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
     from nearkin.models.neighbors import (
         KNeighborsTransformer,
@@ -13,11 +14,19 @@ if TYPE_CHECKING:
         radius_neighbors_graph,
     )
     from nearkin.models.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
+    from nearkin.models.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
     from nearkin.search.index import Index
     from nearkin.search.kd_tree import KDTree
+    from nearkin.tables.estimators import TableClassifier, TableRegressor
 
 # Names load on first use: scikit-learn alone takes about a second to import.
 _HOMES = {
+    "KNeighborsClassifierCV": "models.selection",
+    "KNeighborsRegressorCV": "models.selection",
+    "TableClassifier": "tables.estimators",
+    "TableRegressor": "tables.estimators",
+    "save": "files.model",
+    "load": "files.model",
     "Index": "search.index",
     "KDTree": "search.kd_tree",
     "KNeighborsClassifier": "models.classifiers",
@@ -35,14 +44,20 @@ __all__ = [
     "Index",
     "KDTree",
     "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
     "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
     "KNeighborsTransformer",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "TableClassifier",
+    "TableRegressor",
     "kneighbors_graph",
+    "load",
     "radius_neighbors_graph",
+    "save",
 ]
 
 

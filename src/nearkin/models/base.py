@@ -27,6 +27,13 @@ def check_choice(name: str, value: object, choices: Any) -> None:
         raise ValueError(f"The {name!r} parameter must be one of {tuple(choices)}, got {value!r}.")
 
 
+def keep_params(arguments: dict[str, Any]) -> None:
+    """Store a constructor's `locals()` on its estimator as they are, which `clone` relies on."""
+    for name, value in arguments.items():
+        if name != "self":
+            setattr(arguments["self"], name, value)
+
+
 def _plain_metric(metric: Any) -> MetricName:
     """Turn one of scikit-learn's `DistanceMetric` objects into a name, or else a function."""
     if not hasattr(metric, "pairwise"):
@@ -58,12 +65,6 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "index_" in vars(self)
-
-    def _keep_params(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments as they are, which is what `clone` relies on."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
 
     def _check_params(self) -> None:
         check_choice("algorithm", self.algorithm, ALGORITHMS)

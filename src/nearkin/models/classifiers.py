@@ -1,7 +1,7 @@
 """Classification by the votes of neighbours."""
 
+import copy
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +9,14 @@ from sklearn.base import ClassifierMixin
 
 from nearkin._runtime.jit import Array
 from nearkin.metrics.names import MetricName
+from nearkin.models.base import keep_params
+from nearkin.models.counting import Decision
 from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
 from nearkin.models.targets import as_labels, class_weights, number_labels
 from nearkin.models.voting import Ballots, Candidates, elect
 from nearkin.models.weighting import Weights
+from nearkin.search.collectors import NO_IDS
+from nearkin.search.single import Shelf
 from nearkin.search.validation import WrongType
 
 
@@ -23,6 +27,7 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
     _classes: list[Array]  # for each output
     _candidates: Candidates
     _masses: Array  # each class's sum of sample weights
+    _is_balanced: Array  # for each output
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -75,11 +80,48 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
         """Return each output's label for queries that have no neighbour."""
         raise NotImplementedError
 
-    def _deciding(
-        self, totals: Array, spreads: Array
-    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        winners = np.empty((len(totals), len(self._classes)), np.int64)
-        return elect, (self._candidates, self.ties != "first", totals, spreads, winners)
+    def _deciding(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Decision:
+        outputs = len(self._classes)
+        own_columns = self._ballots.columns.reshape(-1, outputs)[own_ids]
+        if len(own_ids) and self._is_balanced.any():  # a class is lighter without the row
+            masses = self._masses[own_columns]
+            others = masses - self._ballots.values.reshape(-1, outputs)[own_ids]
+            gains = np.divide(
+                masses, others, np.ones_like(masses), where=self._is_balanced & (others > 0)
+            )
+            for sums in (totals, spreads):
+                sums[np.arange(len(sums))[:, None], own_columns] *= gains
+        winners = np.empty((len(totals), outputs), np.int64)
+        return elect, (
+            self._candidates,
+            self.ties != "first",
+            own_columns,
+            totals,
+            spreads,
+            winners,
+        )
+
+    def _reweighted(self, class_weight: Any) -> Self:
+        """Return a copy of a model of one output that decides by other class weights."""
+        model, scales = copy.copy(self), class_weights(class_weight, self.classes_, self._masses)
+        model._candidates = self._candidates._replace(
+            weights=scales, fallback=scales * self._masses
+        )
+        model._is_balanced, model._shelf = np.array([class_weight == "balanced"]), Shelf()
+        return model
+
+    def _codes_of(self, labels: Array) -> Array:
+        """Number labels by their places in `classes_`, and unknown ones after those."""
+        _, known, codes = _join_labels(self.classes_, self.classes_[:0], labels)
+        places = np.arange(max(known.max(), codes.max()) + 1) + len(known)
+        places[known] = np.arange(len(known))
+        return places[codes]
+
+    def _training_targets(self) -> tuple[Array, Array]:
+        """Return each row's places among the classes of each output, and its sample weight."""
+        outputs = len(self._classes)
+        codes = self._ballots.columns.reshape(-1, outputs) - self._candidates.edges[:-1]
+        return codes, self._ballots.values[::outputs]
 
     def _read_targets(
         self, targets: Array, weights: Array, is_first: bool, **options: Any
@@ -126,6 +168,7 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
             "_classes": list(classes),
             "_candidates": Candidates(edges, scales, sizes, scales * masses),
             "_masses": masses,
+            "_is_balanced": np.array([rule == "balanced" for rule in rules]),
             "_ballots": ballots,
             "_columns": int(edges[-1]),
         }
@@ -186,7 +229,7 @@ class KNeighborsClassifier(Classifying, KVoting):
         ties: str = "share",
         class_weight: Any = None,
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())
 
 
 class RadiusNeighborsClassifier(Classifying, RadiusVoting):
@@ -221,7 +264,7 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
         ties: str = "share",
         class_weight: Any = None,
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())
 
     def _read_targets(
         self, targets: Array, weights: Array, is_first: bool, **options: Any

@@ -12,6 +12,7 @@ from nearkin.models.base import (
     RadiusNeighborsMixin,
     UnsupervisedMixin,
     check_choice,
+    keep_params,
 )
 
 
@@ -38,7 +39,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnsupervisedMixin)
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())
 
 
 class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedMixin):  # type: ignore[misc]
@@ -76,7 +77,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())
 
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix with a row for each row of X and a column for each training row."""
@@ -105,7 +106,7 @@ class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())
 
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix with a row for each row of X and a column for each training row."""

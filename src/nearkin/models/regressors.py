@@ -1,7 +1,6 @@
 """Regression by the mean of the neighbours' targets."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +8,19 @@ from sklearn.base import RegressorMixin
 
 from nearkin._runtime.jit import Array
 from nearkin.metrics.names import MetricName
+from nearkin.models.base import keep_params
+from nearkin.models.counting import Decision
 from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
 from nearkin.models.targets import as_values
 from nearkin.models.voting import Ballots, average
 from nearkin.models.weighting import Weights
+from nearkin.search.collectors import NO_IDS
 
 
 class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
     """A ballot holds a row's weighted targets and, in the last column, its weight."""
 
-    _target_shape: tuple[int, ...]
+    _targets: Array
     _sums: Array  # of all ballots
 
     def __sklearn_tags__(self) -> Any:
@@ -48,24 +50,27 @@ class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
             )
             warnings.warn(message, stacklevel=2)
             means[lonely] = np.nan
-        return means if self._target_shape else means.ravel()
+        return means if self._targets.ndim == 2 else means.ravel()
 
-    def _deciding(
-        self, totals: Array, spreads: Array
-    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    def _deciding(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Decision:
         return average, (totals, self._sums, np.empty((len(totals), self._columns - 1)))
+
+    def _training_targets(self) -> tuple[Array, Array]:
+        """Return each row's targets, and its sample weight."""
+        return self._targets, self._ballots.values[self._columns - 1 :: self._columns]
 
     def _read_targets(
         self, targets: Array, weights: Array, is_first: bool, **options: Any
     ) -> dict[str, Any]:
-        if not is_first and targets.shape[1:] != self._target_shape:
+        if not is_first and targets.shape[1:] != self._targets.shape[1:]:
             raise ValueError(
-                f"Rows of y must keep shape {self._target_shape}, got {targets.shape[1:]}."
+                f"Rows of y must keep shape {self._targets.shape[1:]}, not {targets.shape[1:]}."
             )
-        values = np.column_stack([as_values(targets), np.ones(len(targets))]) * weights[:, None]
+        targets = as_values(targets)
+        values = np.column_stack([targets, np.ones(len(targets))]) * weights[:, None]
         ballots = Ballots.of(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)
         return {
-            "_target_shape": targets.shape[1:],
+            "_targets": targets if is_first else np.concatenate([self._targets, targets]),
             "_sums": np.array([column.sum() for column in values.T])
             + (0 if is_first else self._sums),
             "_ballots": ballots if is_first else self._ballots.extended(ballots),
@@ -98,7 +103,7 @@ class KNeighborsRegressor(Averaging, KVoting):
         n_jobs: int | None = None,
         ties: str = "share",
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())
 
 
 class RadiusNeighborsRegressor(Averaging, RadiusVoting):
@@ -122,4 +127,4 @@ class RadiusNeighborsRegressor(Averaging, RadiusVoting):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep_params(locals())
+        keep_params(locals())

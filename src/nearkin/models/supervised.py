@@ -5,23 +5,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, bind
+from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.models.base import KNeighborsMixin, NeighborsBase, RadiusNeighborsMixin, check_choice
+from nearkin.models.counting import Booth, Count, Decision, add_up
 from nearkin.models.targets import as_sample_weights, as_targets
-from nearkin.models.voting import Ballots, Electorate, Poll, count_votes, seat_distances
-from nearkin.models.weighting import (
-    EQUAL,
-    KERNELS,
-    Weights,
-    check_weights,
-    checked_weights,
-    is_uniform,
-    named_weights,
-    seat_weights,
-)
-from nearkin.search.batches import TIE_STRETCH, Neighbourhoods, tie_slots
-from nearkin.search.collectors import NO_IDS, Wanted, count_overflows
+from nearkin.models.voting import Ballots, Electorate, Poll
+from nearkin.models.weighting import Weights, check_weights, radius_weights, seats_needed
+from nearkin.search.batches import TIE_STRETCH, Neighbourhoods, Visitor
+from nearkin.search.collectors import NO_IDS
 from nearkin.search.single import Shelf
 
 Use: TypeAlias = Callable[[Any, Array, Array], None]
@@ -48,6 +40,10 @@ class SupervisedBase(NeighborsBase):
 
     def _check_params(self) -> None:
         super()._check_params()
+        self._check_voting()
+
+    def _check_voting(self) -> None:
+        """Check the parameters that may change after a fit."""
         check_weights(self.weights)
         check_choice("ties", getattr(self, "ties", "share"), TIE_RULES)
 
@@ -72,14 +68,12 @@ class SupervisedBase(NeighborsBase):
         """Count the votes for all queries, and return the places of those with no neighbour."""
         raise NotImplementedError
 
-    def _deciding(
-        self, totals: Array, spreads: Array
-    ) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        """Return the kernel that turns totals into outcomes, and its arguments, outcomes last."""
+    def _deciding(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Decision:
+        """Prepare to decide. `own_ids` are the queries' own, if they are training rows."""
         raise NotImplementedError
 
-    def _decide(self, totals: Array, spreads: Array) -> Array:
-        decide, arguments = self._deciding(totals, spreads)
+    def _decide(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Array:
+        decide, arguments = self._deciding(totals, spreads, own_ids)
         decide(*arguments)
         return arguments[-1]
 
@@ -90,11 +84,11 @@ class SupervisedBase(NeighborsBase):
             return quick
         count = self.n_samples_fit_ if queries is None else queries.shape[0]
         totals = np.empty((count * keep_totals, self._columns))
-        model = self._deciding(totals[:0], totals[:0])[1][-1]
-        outcomes = np.empty((count, model.shape[1]), model.dtype)
+        blank = self._deciding(totals[:0], totals[:0])[1][-1]
+        outcomes = np.empty((count, blank.shape[1]), blank.dtype)
 
         def use(places: Array, batch_totals: Array, spreads: Array) -> None:
-            outcomes[places] = self._decide(batch_totals, spreads)
+            outcomes[places] = self._decide(batch_totals, spreads, places if X is None else NO_IDS)
             if keep_totals:
                 totals[places] = batch_totals
 
@@ -104,146 +98,73 @@ class SupervisedBase(NeighborsBase):
         """Do `_vote` more quickly for a single query, where that is possible."""
         return None
 
-    def _totals(self, electorate: Electorate, poll: Poll, k: int, weights: Array) -> Array:
-        """Return the totals and the spreads, stacked."""
-        sums = np.empty((2, len(poll.voters.starts) - 1, self._columns))
-        count_votes(electorate, poll, k, weights, sums[0], sums[1])
-        return sums
-
 
 class KVoting(KNeighborsMixin, SupervisedBase):
     def _electorate(self) -> Electorate:
         if self.ties == "first":
             return Electorate.of(self._ballots, None)
-        electorate = self._shelf.get("electorate") or Electorate.of(
-            self._ballots, self.index_.leaders()
-        )
-        self._shelf["electorate"] = electorate
+        electorate = self._shelf.get("electorate")
+        if electorate is None:
+            electorate = Electorate.of(self._ballots, self.index_.leaders())
+            self._shelf["electorate"] = electorate
         return electorate
 
-    def _poll(self, queries: Any, seats: int, use: Callable[[Array, Poll], None]) -> None:
-        """Call `use`, on several threads, with the places and the poll of each batch of queries."""
-        index, is_fair = self.index_, self.ties != "first"
-        stretch, noise = TIE_STRETCH * is_fair, index.metric.noise
+    def _visit(self, queries: Any, seats: int, use: Visitor) -> None:
+        needed, most = seats + (queries is None), TOTALS_AT_ONCE // self._columns
+        self.index_.visit(queries, needed, self.ties != "first", use, most)
 
-        def take(places: Array, voters: Neighbourhoods) -> None:
-            use(places, Poll(voters, places if queries is None else NO_IDS, stretch, noise))
+    def _poll(self, voters: Neighbourhoods, own_ids: Array = NO_IDS) -> Poll:
+        return Poll(voters, own_ids, TIE_STRETCH * (self.ties != "first"), self.index_.metric.noise)
 
-        index.visit(
-            queries, seats + (queries is None), is_fair, take, TOTALS_AT_ONCE // self._columns
-        )
+    def _tally(self, queries: Any, use: Use) -> Array:
+        self._check_voting()
+        k, electorate = self._k(self.n_neighbors, queries is None), self._electorate()
+
+        def count(places: Array, voters: Neighbourhoods) -> None:
+            poll = self._poll(voters, places if queries is None else NO_IDS)
+            use(places, *Count(electorate, poll, k, self._columns).totals(k, self.weights))
+
+        self._visit(queries, seats_needed(k, self.weights), count)
+        return NO_IDS
+
+    def _count(self, queries: Any, largest_k: int) -> Count:
+        """Search once, for counts with any weighting and any k up to this one."""
+        batches: list[tuple[Array, Neighbourhoods]] = []
+        self._visit(queries, largest_k + 1, lambda *batch: batches.append(batch))
+        voters = Neighbourhoods.joined(batches)
+        poll = self._poll(voters, np.arange(self.n_samples_fit_) if queries is None else NO_IDS)
+        return Count(self._electorate(), poll, largest_k, self._columns)
 
     def _vote_once(self, queries: Any) -> tuple[Array, Array, Array] | None:
         if type(queries) is not np.ndarray or len(queries) != 1 or callable(self.weights):
             return None
         key = self.n_neighbors, self.weights, self.ties
-        booth = self._shelf.borrow(key, lambda: Booth(self))
+        booth = self._shelf.borrow(key, self._booth)
         result = booth.vote(queries)
         self._shelf[key] = booth
         return result
 
-    def _tally(self, queries: Any, use: Use) -> Array:
-        k, electorate, weights = (
-            self._k(self.n_neighbors, queries is None),
-            self._electorate(),
-            self.weights,
+    def _booth(self) -> Booth:
+        self._check_voting()
+        k, is_fair = self._k(self.n_neighbors, False), self.ties != "first"
+        return Booth(
+            self.index_, self._electorate(), k, self.weights, is_fair, self._columns, self._deciding
         )
-        check_weights(weights)
-
-        def count(places: Array, poll: Poll) -> None:
-            shares = (
-                EQUAL
-                if is_uniform(weights)
-                else seat_weights(weights, seats_of(electorate, poll, k), k, poll.noise)
-            )
-            sums = self._totals(electorate, poll, k, shares)
-            use(places, sums[0], sums[1])
-
-        self._poll(queries, seats_needed(k, weights), count)
-        return NO_IDS
-
-
-class Booth:
-    """The buffers and bound kernels for the vote on one query."""
-
-    def __init__(self, model: KVoting) -> None:
-        model._check_params()
-        k, weights, electorate = (
-            model._k(model.n_neighbors, False),
-            model.weights,
-            model._electorate(),
-        )
-        seats, noise, is_fair = (
-            seats_needed(k, weights),
-            model.index_.metric.noise,
-            model.ties != "first",
-        )
-        wanted = (
-            Wanted(seats, tie_slots(seats), TIE_STRETCH, noise) if is_fair else Wanted(seats, seats)
-        )
-        self.search = model.index_.single_search(wanted, 1 if is_fair else seats)
-        collector, sums = self.search.collector, np.zeros((2, 1, model._columns))
-        voters = Neighbourhoods.of(
-            collector.distances[:, : wanted.slots], collector.ids[:, : wanted.slots]
-        )
-        poll = Poll(voters, NO_IDS, TIE_STRETCH * is_fair, noise)
-        shares = EQUAL if is_uniform(weights) else np.empty(k)
-        if len(shares):
-            self.search.steps.append(
-                lambda: np.copyto(
-                    shares, seat_weights(weights, seats_of(electorate, poll, k), k, noise)
-                )
-            )
-        decide, arguments = model._deciding(sums[0], sums[1])
-        self.search.steps += [
-            bind(count_votes, electorate, poll, k, shares, sums[0], sums[1]),
-            bind(decide, *arguments),
-        ]
-        self.overflows = bind(count_overflows, collector) if is_fair else int
-        self.totals, self.outcomes = sums[0], arguments[-1]
-
-    def vote(self, query: Array) -> tuple[Array, Array, Array] | None:
-        """Return None if more rows are tied than the buffers hold."""
-        self.search.run(query)
-        return None if self.overflows() else (self.outcomes.copy(), self.totals.copy(), NO_IDS)
-
-
-def seats_needed(k: int, weights: Weights) -> int:
-    return k + (isinstance(weights, str) and weights in KERNELS)
-
-
-def seats_of(electorate: Electorate, poll: Poll, k: int) -> Array:
-    """Return the distances of k seats for each query, and of the next if the poll reaches it."""
-    seats = np.full((len(poll.voters.starts) - 1, k + 1), np.inf)
-    seat_distances(electorate, poll, seats)
-    return seats
 
 
 class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
     def _tally(self, queries: Any, use: Use) -> Array:
+        self._check_voting()
         electorate, lonely = Electorate.of(self._ballots, None), []
-        check_weights(self.weights)
         rows = self.index_.rows if queries is None else queries
-        for span in spans(
-            rows.shape[0], min(RADIUS_QUERIES_AT_ONCE, TOTALS_AT_ONCE // self._columns)
-        ):
+        at_once = min(RADIUS_QUERIES_AT_ONCE, TOTALS_AT_ONCE // self._columns)
+        for span in spans(rows.shape[0], at_once):
             places = np.arange(span.start, span.stop)
             voters = self.index_.within(rows[span], self.radius)
             voters = voters.without(places) if queries is None else voters
+            weights = radius_weights(self.weights, voters, self.radius, self.index_.metric.noise)
             poll = Poll(voters, NO_IDS, 0.0, 0.0)
-            totals, spreads = self._totals(electorate, poll, 0, self._weigh(voters))
+            totals, spreads = add_up(electorate, poll, 0, weights, self._columns)
             lonely.append(places[~totals.any(axis=1)])  # a row without weight is no neighbour
             use(places, totals, spreads)
         return np.concatenate(lonely)
-
-    def _weigh(self, voters: Neighbourhoods) -> Array:
-        if is_uniform(self.weights):
-            return EQUAL
-        if callable(self.weights):
-            distances = voters.split()[0]
-            pairs = zip(self.weights(distances), distances, strict=True)
-            return np.concatenate([checked_weights(weights, own.shape) for weights, own in pairs])
-        nearest = voters.distances[np.repeat(voters.starts[:-1], np.diff(voters.starts))]
-        return named_weights(
-            str(self.weights), voters.distances, nearest, self.radius, self.index_.metric.noise
-        )

@@ -72,7 +72,7 @@ def _is_missing(label: Any) -> bool:
     return label is None or str(label == label) != "True"  # pandas' NA is neither equal nor unequal
 
 
-def number_labels(labels: Array) -> tuple[Array, Array]:
+def number_labels(labels: Array, name: str = "y") -> tuple[Array, Array]:
     """Return the sorted classes, and each label's place among them."""
     if labels.dtype != object:
         classes, codes = np.unique(labels, return_inverse=True)
@@ -88,7 +88,7 @@ def number_labels(labels: Array) -> tuple[Array, Array]:
         classes = np.fromiter(ordered, object, len(ordered))
         codes = np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
     if has_gaps:
-        raise ValueError("Input y contains NaN or another missing label.")
+        raise ValueError(f"Input {name} contains NaN or another missing label.")
     return classes, codes
 
 

@@ -167,23 +167,31 @@ class Candidates(NamedTuple):
 
 
 @helper
-def _break_tie(votes: Array, spreads: Array, weights: Array, sizes: Array, least: float) -> int:
+def _break_tie(
+    votes: Array, spreads: Array, weights: Array, sizes: Array, own: int, least: float
+) -> int:
     """Of the classes with `least` votes or more, pick the nearest, the commonest, the first."""
     nearest = np.inf
     for column in range(len(votes)):
         if votes[column] >= least:
             nearest = min(nearest, max(spreads[column], 0.0) * weights[column])
-    winner = -1
+    winner, largest = -1, -1
     for column in range(len(votes)):
         is_near = spreads[column] * weights[column] <= nearest * (1 + 4 * VOTE_TOLERANCE)
-        if votes[column] >= least and is_near and (winner < 0 or sizes[column] > sizes[winner]):
-            winner = column
+        size = sizes[column] - (column == own)
+        if votes[column] >= least and is_near and size > largest:
+            winner, largest = column, size
     return winner
 
 
 @kernel
 def elect(
-    candidates: Candidates, is_fair: bool, totals: Array, spreads: Array, winners: Array
+    candidates: Candidates,
+    is_fair: bool,
+    own_columns: Array,
+    totals: Array,
+    spreads: Array,
+    winners: Array,
 ) -> None:
     """Turn totals into probabilities, in which the winner is the first of the largest."""
     for output in range(winners.shape[1]):
@@ -207,7 +215,8 @@ def elect(
                 most, second = max(most, share), max(second, min(most, share))
             least = most * (1 - VOTE_TOLERANCE)
             if is_fair and second >= least:
-                chosen = _break_tie(votes, spreads[query, first:stop], weights, sizes, least)
+                own = own_columns[query, output] - first if len(own_columns) else -1
+                chosen = _break_tie(votes, spreads[query, first:stop], weights, sizes, own, least)
                 if chosen >= 0 and chosen != winner:
                     winner, votes[chosen] = chosen, np.nextafter(most, 2.0)
             winners[query, output] = winner

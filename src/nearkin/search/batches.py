@@ -44,6 +44,19 @@ class Neighbourhoods(NamedTuple):
             np.arange(0, ids.size + 1, ids.shape[1]), distances.ravel(), ids.ravel()
         )
 
+    @staticmethod
+    def joined(batches: Sequence[tuple[Array, "Neighbourhoods"]]) -> "Neighbourhoods":
+        """Put the batches of `Searcher.visit`, given with their places, in the queries' order."""
+        starts = np.zeros(sum(len(places) for places, _ in batches) + 1, np.int64)
+        for places, found in batches:
+            starts[places + 1] = found.starts[1]
+        np.cumsum(starts, out=starts)
+        distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
+        for places, found in batches:
+            entries = (starts[places, None] + np.arange(found.starts[1])).ravel()
+            distances[entries], ids[entries] = found.distances, found.ids
+        return Neighbourhoods(starts, distances, ids)
+
     def without(self, own_ids: Array) -> "Neighbourhoods":
         """Leave each query's own id out."""
         kept = self.ids != np.repeat(own_ids, np.diff(self.starts))

@@ -1,7 +1,7 @@
 """The public search index."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,6 +86,13 @@ class Index:
         self.n_features: int = rows.shape[1]
         self._is_sparse = not isinstance(rows, np.ndarray)
         self._store = Store(rows, self.metric, algorithm, n_jobs)
+
+    @classmethod
+    def with_ids(cls, X: Any, ids: Array, next_id: int, **options: Any) -> Self:
+        """Rebuild an index from which rows had been removed."""
+        index = cls(X, **options)
+        index._store.renumber(ids, next_id)
+        return index
 
     def __len__(self) -> int:
         return self._store.count

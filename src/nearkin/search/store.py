@@ -83,6 +83,16 @@ class Store:
         self.count, self.next_id = self.count + added, self.next_id + added
         return ids
 
+    def renumber(self, ids: Array, next_id: int) -> None:
+        """Give the rows of a new store these ids, as if all others had been removed."""
+        is_valid = ids.shape == (self.count,) and ids.dtype.kind == "i" and (np.diff(ids) > 0).all()
+        if not (is_valid and ids[0] >= 0 and ids[-1] < next_id <= MOST_ROWS):
+            raise ValueError("The ids must ascend, one for each row.")
+        if next_id > self.count:
+            self.segments = [self._segment(self.contents()[0], ids)]
+            self.next_id, self.removed = next_id, np.ones(next_id, bool)
+            self.removed[ids] = False
+
     def remove(self, ids: Array) -> None:
         if not ids.size:
             return

@@ -1,0 +1,90 @@
+"""From a poll of neighbours to totals, for a batch of queries or for a single one."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, bind
+from nearkin.models.voting import Electorate, Poll, count_votes, seat_distances
+from nearkin.models.weighting import EQUAL, Weights, is_uniform, seat_weights, seats_needed
+from nearkin.search.batches import TIE_STRETCH, Neighbourhoods, tie_slots
+from nearkin.search.collectors import NO_IDS, Wanted, count_overflows
+from nearkin.search.index import Index
+
+Decision: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
+"""A kernel that turns totals into outcomes, and its arguments, of which the outcomes are last."""
+
+
+def add_up(
+    electorate: Electorate, poll: Poll, k: int, weights: Array, columns: int
+) -> tuple[Array, Array]:
+    """Return the totals and the spreads; see `count_votes`."""
+    totals, spreads = np.empty((2, len(poll.voters.starts) - 1, columns))
+    count_votes(electorate, poll, k, weights, totals, spreads)
+    return totals, spreads
+
+
+class Count:
+    """One poll, which can be counted for any weighting and any k up to `largest_k`."""
+
+    def __init__(self, electorate: Electorate, poll: Poll, largest_k: int, columns: int) -> None:
+        self.electorate, self.poll = electorate, poll
+        self.largest_k, self.columns = largest_k, columns
+
+    @cached_property
+    def seats(self) -> Array:
+        seats = np.full((len(self.poll.voters.starts) - 1, self.largest_k + 1), np.inf)
+        seat_distances(self.electorate, self.poll, seats)
+        return seats
+
+    def weigh(self, k: int, weights: Weights) -> Array:
+        return (
+            EQUAL if is_uniform(weights) else seat_weights(weights, self.seats, k, self.poll.noise)
+        )
+
+    def totals(self, k: int, weights: Weights) -> tuple[Array, Array]:
+        return add_up(self.electorate, self.poll, k, self.weigh(k, weights), self.columns)
+
+
+class Booth:
+    """The buffers and bound kernels for the vote on one query."""
+
+    def __init__(
+        self,
+        index: Index,
+        electorate: Electorate,
+        k: int,
+        weights: Weights,
+        is_fair: bool,
+        columns: int,
+        deciding: Callable[[Array, Array], Decision],
+    ) -> None:
+        seats, noise = seats_needed(k, weights), index.metric.noise
+        wanted = (
+            Wanted(seats, tie_slots(seats), TIE_STRETCH, noise) if is_fair else Wanted(seats, seats)
+        )
+        self.search = index.single_search(wanted, 1 if is_fair else seats)
+        collector, steps = self.search.collector, self.search.steps
+        slots = slice(wanted.slots)
+        voters = Neighbourhoods.of(collector.distances[:, slots], collector.ids[:, slots])
+        poll = Poll(voters, NO_IDS, TIE_STRETCH * is_fair, noise)
+        shares = EQUAL if is_uniform(weights) else np.empty(k)
+        if len(shares):
+            steps.append(
+                lambda: np.copyto(shares, Count(electorate, poll, k, columns).weigh(k, weights))
+            )
+        self.totals, spreads = np.zeros((2, 1, columns))
+        decide, arguments = deciding(self.totals, spreads)
+        steps.append(bind(count_votes, electorate, poll, k, shares, self.totals, spreads))
+        steps.append(bind(decide, *arguments))
+        self.outcomes = arguments[-1]
+        self.overflows = bind(count_overflows, collector) if is_fair else None
+
+    def vote(self, query: Array) -> tuple[Array, Array, Array] | None:
+        """Return the outcome and the totals, or None if more rows tie than the buffers hold."""
+        self.search.run(query)
+        if self.overflows and self.overflows():
+            return None
+        return self.outcomes.copy(), self.totals.copy(), NO_IDS

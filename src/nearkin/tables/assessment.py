@@ -1,0 +1,131 @@
+"""Scoring out-of-fold votes, and the figures that put a score in context."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import spans
+from nearkin.models.scoring import find_scorer
+from nearkin.search.index import Index
+from nearkin.search.rosters import scattered
+from nearkin.tables.encoding import Values
+from nearkin.tables.recipes import Embedding, Task
+
+ROWS_AT_ONCE = 65_536
+CONTRAST_PROBES = 200
+
+
+class Votes(NamedTuple):
+    """For each row its outcome, in a column, and for classes each one's share."""
+
+    outcomes: Array
+    shares: Array
+
+    @staticmethod
+    def of(model: Any, embedding: Embedding, values: Values, keep_shares: bool = True) -> "Votes":
+        """Predict in blocks, since points are far wider than values."""
+        blocks = (embedding.points(values.take(span)) for span in spans(values.size, ROWS_AT_ONCE))
+        return Votes.joined(
+            [Votes(*model._vote(points, keep_totals=keep_shares)[:2]) for points in blocks]
+        )
+
+    @staticmethod
+    def joined(parts: list["Votes"]) -> "Votes":
+        return Votes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class _CountedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Shows a scorer votes that are already counted. Its X is their row numbers."""
+
+    def __init__(self, votes: Votes) -> None:
+        self.votes = votes
+
+    def predict(self, X: Array) -> Array:
+        return self.votes.outcomes[X, 0]
+
+
+class _CountedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    def __init__(self, votes: Votes, classes: Array) -> None:
+        self.votes, self.classes_ = votes, classes
+
+    def predict(self, X: Array) -> Array:
+        return self.classes_[self.votes.outcomes[X, 0]]
+
+    def predict_proba(self, X: Array) -> Array:
+        return self.votes.shares[X]
+
+
+class Examiner:
+    """Scores votes on a task's rows all together, so that a fold may lack a rare class."""
+
+    def __init__(self, task: Task, scoring: Any) -> None:
+        self.task = task
+        self.scorer, self.quick = find_scorer(scoring, task.classes is not None)
+        self.needs_shares = self.quick is None
+        self.needs_every_class = scoring != "accuracy"
+
+    def score(self, votes: Votes, rows: Array | None = None) -> float:
+        truth, classes = self.task.targets, self.task.classes
+        if self.quick:
+            chosen = slice(None) if rows is None else rows
+            return float(self.quick(truth[chosen], votes.outcomes[chosen, 0]))
+        rows = np.arange(len(truth)) if rows is None else rows
+        if classes is None:
+            return float(self.scorer(_CountedRegressor(votes), rows, truth[rows]))
+        return float(self.scorer(_CountedClassifier(votes, classes), rows, classes[truth[rows]]))
+
+    def standard_error(self, votes: Votes, seed: int, resamples: int = 200) -> float:
+        """Bootstrap the score: by whole groups if there are any, else by rows within blocks."""
+        rng, task = np.random.default_rng(seed), self.task
+        blocks = task.strata if task.groups is None and self.needs_every_class else task.groups
+        blocks = (
+            np.zeros(task.size, int)
+            if blocks is None
+            else np.unique(blocks, return_inverse=True)[1]
+        )
+        order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks)
+        starts, lengths = np.repeat(sizes.cumsum() - sizes, sizes), np.repeat(sizes, sizes)
+
+        def resample() -> Array:
+            if task.groups is None:
+                return order[starts + (rng.random(task.size) * lengths).astype(int)]
+            draws = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+            return np.repeat(np.arange(task.size), draws[blocks])
+
+        return float(np.std([self.score(votes, resample()) for _ in range(resamples)], ddof=1))
+
+    def baseline(self, whole: Task) -> float:
+        """Score always guessing the commonest class, or the mean, of the whole table."""
+        if whole.classes is None:
+            guess, shares = whole.targets.mean(), np.empty(0)
+        else:
+            shares = np.bincount(whole.targets) / whole.size
+            guess = shares.argmax()
+        size = self.task.size
+        return self.score(
+            Votes(np.full((size, 1), guess), np.broadcast_to(shares, (size, len(shares))))
+        )
+
+
+def distance_contrast(index: Index, points: Array) -> float:
+    """Return how many times further a typical row is than the nearest different one.
+
+    Near 1, all rows are about equally far apart, and the nearest say little.
+    """
+    probes = points[scattered(len(points), CONTRAST_PROBES)]
+    near = index.query(probes, min(len(points), 32))[0]
+    nearest = np.where(near > 0, near, np.inf).min(axis=1)
+    among_probes = Index(probes, index.metric.name, algorithm="brute").query(probes, len(probes))[0]
+    typical = among_probes.sum(axis=1) / (len(probes) - 1)
+    # A row with nothing but copies nearby has neighbours as meaningful as can be.
+    return float(np.median(np.where(nearest < np.inf, typical / nearest, np.inf)))
+
+
+def error_bound(errors: Array, coverage: float) -> float:
+    """Return the bound that a new error stays within with this chance, given sorted earlier ones."""
+    if not 0 < coverage < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, got {coverage!r}.")
+    rank = int(np.ceil(coverage * (len(errors) + 1) - 1e-9))
+    return float(errors[max(rank, 1) - 1]) if rank <= len(errors) else np.inf

@@ -1,0 +1,160 @@
+"""What each column of a table is, and its cells as numbers or as codes of categories."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin._runtime.jit import Array
+from nearkin.tables.cells import CellError, Spelling, detect, parse, tidy
+from nearkin.tables.frames import as_series
+
+MISSING, UNSEEN = -1, -2  # in place of a category's code
+MICROSECONDS_A_DAY = 86_400e6
+IDENTIFIER_NAME = re.compile(r"(?i:(^|[^a-z])(id|idx|index|key|uuid|no|nr|row))\W*$|[a-z]I[dD]$")
+REMEDIES = {
+    "decimal": "Convert the column to numbers first.",
+    "day_first": "Convert the column to dates first.",
+    "missing": "Correct or empty the cell, or list the column in `categorical`.",
+    "text": "Correct the column, or list it in `categorical`.",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column in use. A category has `levels`; all others are read as a number."""
+
+    name: str
+    spelling: Spelling
+    levels: list[str] = field(default_factory=list)  # as first typed, in the order of their keys
+
+    @property
+    def kind(self) -> str:
+        return "category" if self.spelling.kind == "text" else self.spelling.kind
+
+    @cached_property
+    def _keys(self) -> pl.Series:
+        return _keys(pl.Series(self.levels, dtype=pl.String))
+
+    def read(self, cells: Any) -> Array:
+        """Return floats with NaN for missing cells or, for a category, codes."""
+        series = _typed(as_series(self.name, cells), self.spelling)
+        if not self.levels:
+            return _as_floats(series)
+        codes = pl.Series(np.arange(len(self.levels), dtype=np.int32))
+        known = _keys(series.cast(pl.String)).replace_strict(self._keys, codes, default=UNSEEN)
+        return np.where(series.is_null().to_numpy(), MISSING, known.to_numpy())
+
+    def show(self, values: Array) -> pl.Series:
+        """Undo `read`."""
+        if self.levels:
+            names = pl.Series(self.name, [*self.levels, None], pl.String)
+            return names.gather(np.where(values < 0, len(self.levels), values).astype(np.int64))
+        series = pl.Series(self.name, values, nan_to_null=True)
+        if self.kind == "date":
+            return (
+                (series * MICROSECONDS_A_DAY).cast(pl.Int64).cast(pl.Datetime("us")).dt.round("1ms")
+            )
+        return (
+            (series * 1e9).round().cast(pl.Int64).cast(pl.Time) if self.kind == "time" else series
+        )
+
+
+class Survey(NamedTuple):
+    """A column and its values, or the reason to leave it out."""
+
+    column: Column
+    values: Array
+    objection: str | None
+
+
+def survey(name: str, cells: Any, is_category: bool) -> Survey:
+    series = as_series(name, cells)
+    spelling = Spelling("text") if is_category else _spelling(series)
+    series = _typed(series, spelling)
+    levels: list[str] = []
+    if spelling.kind in ("text", "boolean"):
+        names = series.cast(pl.String).drop_nulls().unique(maintain_order=True)
+        frame = pl.DataFrame({"key": _keys(names), "name": names})
+        levels = frame.unique("key", keep="first").sort("key")["name"].to_list()
+    column = Column(name, spelling, levels)
+    if series.null_count() == len(series):
+        return Survey(column, np.full(len(series), np.nan), "empty")
+    values = column.read(series)
+    return Survey(column, values, _objection(column, values, is_category))
+
+
+def is_constant(low: Any, high: Any) -> Any:
+    """Tell whether a range is no more than rounding."""
+    return high - low <= 2.0**-50 * np.maximum(abs(low), abs(high))
+
+
+def _objection(column: Column, values: Array, is_category: bool) -> str | None:
+    present = values[values >= 0] if column.levels else values[~np.isnan(values)]
+    low, high, count = present.min(), present.max(), len(present)
+    if count == len(values) and is_constant(low, high):
+        return "constant"
+    if column.levels:
+        is_unique = len(column.levels) > 0.9 * count and count >= 10
+        return "identifier" if is_unique and not is_category else None
+    if (
+        column.kind != "number"
+        or count < 5
+        or (present % 1).any()
+        or len(np.unique(present)) < count
+    ):
+        return None
+    # Measurements in so narrow a range would have repeated a value five times over.
+    is_counted_off = count * count / 2 > 5 * (high - low + 1)
+    return "identifier" if is_counted_off or IDENTIFIER_NAME.search(column.name) else None
+
+
+def _spelling(series: pl.Series) -> Spelling:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == pl.Duration:
+        return Spelling("number")
+    if dtype == pl.Boolean:
+        return Spelling("boolean")
+    if dtype.is_temporal():
+        return Spelling("time" if dtype == pl.Time else "date")
+    if dtype.is_nested():
+        raise ValueError(f"Column {series.name!r} must hold one value in each cell, not {dtype}.")
+    try:
+        return detect(series) if dtype == pl.String else Spelling("text")
+    except CellError as error:
+        raise ValueError(f"{error}. {REMEDIES[error.setting]}") from error
+
+
+def _typed(series: pl.Series, spelling: Spelling) -> pl.Series:
+    """Bring cells of any type to the kind of the column, with null for the missing ones."""
+    if series.dtype.is_float():
+        series = series.fill_nan(None)
+    if series.dtype != pl.String and spelling.kind == _spelling(series).kind != "text":
+        return series
+    if spelling.kind == "text":
+        return tidy(series.cast(pl.String))
+    return parse(series.cast(pl.String), spelling)
+
+
+def _keys(names: pl.Series) -> pl.Series:
+    """Drop what does not tell categories apart: case, padding, Unicode form, and 3 against 3.0."""
+    plain = names.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
+    return plain.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
+
+
+def _as_floats(series: pl.Series) -> Array:
+    """Dates count in days, times and durations in seconds."""
+    if series.dtype == pl.Time:
+        series = series.cast(pl.Int64) / 1e9
+    elif series.dtype == pl.Duration:
+        series = series.dt.total_microseconds() / 1e6
+    elif series.dtype.is_temporal():
+        series = series.dt.epoch("us") / MICROSECONDS_A_DAY
+    values = series.cast(pl.Float64).to_numpy()
+    if (abs(values) > 1e150).any():
+        row = int((abs(values) > 1e150).argmax())
+        raise CellError(series.name, row, str(values[row]), "is infinite or too large", "missing")
+    return values

@@ -1,0 +1,115 @@
+"""From a table's values to points in a space where distance means something."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearkin._runtime.jit import Array
+from nearkin.tables.columns import MISSING, is_constant
+
+SCALINGS = ("minmax", "standard", "robust", "none")
+MOST_ONE_HOT = 64  # levels; with more, a category gets a code of CODE_AXES signs
+CODE_AXES = 32
+
+
+class Values(NamedTuple):
+    """A table's cells, a row for each row: its numbers, and the codes of its categories."""
+
+    numbers: Array
+    codes: Array
+
+    def take(self, rows: Array | slice) -> "Values":
+        return Values(self.numbers[rows], self.codes[rows])
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The statistics of some training rows, and the map to points that they define.
+
+    A number is scaled, and a missing one is the median, with an axis that marks it if training rows
+    were missing too. Any two levels of a category are `mismatch` apart, and a level that the
+    training rows lack is at the origin, equally far from all of them.
+    """
+
+    medians: Array
+    scales: Array
+    has_gaps: Array
+    levels: list[Array]  # for each category, the codes seen, ascending
+    mismatch: float
+    p: float
+
+    @classmethod
+    def learn(cls, values: Values, scaling: str, p: float) -> Self:
+        columns = np.sort(np.ascontiguousarray(values.numbers.T), axis=1)  # with NaN last
+        counts = np.count_nonzero(columns == columns, axis=1)
+        medians, scales = np.zeros((2, len(columns)))
+        for number in np.flatnonzero(counts):
+            medians[number], scales[number] = _median_and_scale(
+                columns[number, : counts[number]], scaling
+            )
+        levels = [
+            np.flatnonzero(np.bincount(codes - MISSING)) + MISSING for codes in values.codes.T
+        ]
+        # As far as the ends of a range, or as two typical rows of a standardised column.
+        mismatch = 2**0.5 if scaling in ("standard", "robust") else 1.0
+        return cls(medians, scales, counts < values.size, levels, mismatch, p)
+
+    def owners(self) -> Array:
+        """Return the column of each axis, counting the numbers first and then the categories."""
+        numbers = len(self.scales)
+        widths = [len(seen) if len(seen) <= MOST_ONE_HOT else CODE_AXES for seen in self.levels]
+        categories = np.repeat(numbers + np.arange(len(widths)), widths)
+        return np.concatenate([np.arange(numbers), np.flatnonzero(self.has_gaps), categories])
+
+    def points(self, values: Values) -> Array:
+        numbers, is_missing = len(self.scales), np.isnan(values.numbers)
+        points = np.zeros((values.size, len(self.owners())))
+        points[:, :numbers] = np.where(
+            is_missing, 0.0, (values.numbers - self.medians) * self.scales
+        )
+        start = numbers + np.count_nonzero(self.has_gaps)
+        points[:, numbers:start] = is_missing[:, self.has_gaps] * (self.mismatch / 2)
+        for seen, codes in zip(self.levels, values.codes.T, strict=True):
+            places = np.searchsorted(seen, codes).clip(max=len(seen) - 1)
+            rows = np.flatnonzero(seen[places] == codes)
+            if len(seen) <= MOST_ONE_HOT:
+                points[rows, start + places[rows]] = self.mismatch / 2 ** (1 / self.p)
+                start += len(seen)
+            else:  # two codes differ on about half of their axes
+                size = self.mismatch / 2 / (CODE_AXES / 2) ** (1 / self.p)
+                points[rows, start : start + CODE_AXES] = _signs(codes[rows]) * size
+                start += CODE_AXES
+        return points
+
+
+def _median_and_scale(ordered: Array, scaling: str) -> tuple[float, float]:
+    def quantile(share: float) -> float:
+        place = share * (len(ordered) - 1)
+        low, high = ordered[int(place)], ordered[-int(-place // 1)]
+        return float(low + (high - low) * (place % 1))
+
+    median = quantile(0.5)
+    if is_constant(ordered[0], ordered[-1]):
+        return median, 0.0
+    spread = ordered[-1] - ordered[0]
+    if scaling == "standard":
+        spread *= ((ordered - median) / spread).std()
+    elif scaling == "robust":
+        low, high = quantile(0.25), quantile(0.75)
+        # Where one value fills the middle half, the mean deviation from it stands in.
+        spread = abs(ordered - median).mean() if is_constant(low, high) else high - low
+    return median, 1.0 if scaling == "none" else 1 / max(spread, 1e-300)
+
+
+def _signs(codes: Array) -> Array:
+    """Give each code its own 32 signs. Each step can be undone, so no two codes share them."""
+    mixed = (codes - MISSING + 1).astype("<u4")
+    for factor in (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D):
+        mixed *= np.uint32(factor)
+        mixed ^= mixed >> 15
+    return np.unpackbits(mixed.view(np.uint8)).reshape(-1, CODE_AXES) * 2.0 - 1

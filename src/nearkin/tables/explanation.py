@@ -1,0 +1,111 @@
+"""Why a row got its prediction: who voted, by how much, and which columns made them near."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin._runtime.jit import Array
+from nearkin.models.counting import Count
+from nearkin.models.voting import Ballots, Electorate
+from nearkin.search.batches import TIE_STRETCH, Neighbourhoods
+from nearkin.tables.recipes import Embedding
+
+MOST_TIED_LISTED = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """One prediction, explained. The frames are pandas if the row was, and else polars.
+
+    Attributes
+    ----------
+    prediction
+    voters : frame
+        The training rows that voted, nearest first: their `row` number, `distance`, `share` of the
+        vote, `target`, and whether they are `tied` for the last seats.
+    values : frame
+        The same rows' cells, in the original units.
+    parts : frame
+        For the same rows, each column's part of the distance. A row's parts add up to its distance.
+        After a projection, a column that offsets another has a negative part.
+    query : frame
+        The explained row, as the model read it. An unseen category shows as missing.
+    unlisted : int
+        How many more rows are tied with the last one. Each has the share of a tied row of its class.
+    interval : (float, float) or None
+        For regression, the 90% interval.
+    """
+
+    prediction: Any
+    voters: Any
+    values: Any
+    parts: Any
+    query: Any
+    unlisted: int
+    interval: tuple[float, float] | None
+
+    def __repr__(self) -> str:
+        reach = " (90% interval {:.4g} to {:.4g})".format(*self.interval) if self.interval else ""
+        shown = f"{self.prediction:.4g}" if self.interval else self.prediction
+        names, parts = list(self.parts.columns), self.parts.to_numpy()
+        lines = [
+            f"Prediction: {shown}{reach}",
+            f"{'row':>8}  {'distance':>9}  {'share':>6}  target",
+        ]
+        columns = (self.voters[name] for name in ("row", "distance", "share", "target", "tied"))
+        for place, (row, distance, share, target, tied) in enumerate(zip(*columns, strict=True)):
+            widest = int(parts[place].argmax())
+            cause = "identical"
+            if distance:
+                cell = self.values[names[widest]][place]
+                cause = f"{parts[place, widest] / distance:.0%} from {names[widest]} = {cell}"
+            note = f"{'tied, ' if tied else ''}{cause}"
+            lines.append(f"{row:>8}  {distance:>9.4g}  {share:>6.1%}  {target}  ({note})")
+        return "\n".join(
+            [*lines, f"and {self.unlisted:,} more tied rows"] if self.unlisted else lines
+        )
+
+
+class Voters(NamedTuple):
+    ids: Array
+    distances: Array
+    shares: Array
+    is_tied: Array
+    unlisted: int
+
+    def frame(self, targets: Array) -> pl.DataFrame:
+        listed = targets.tolist() if targets.dtype == object else targets
+        columns = {"row": self.ids, "distance": self.distances, "share": self.shares}
+        return pl.DataFrame({**columns, "target": listed, "tied": self.is_tied}, strict=False)
+
+
+def find_voters(model: Any, point: Array, vote_sizes: Array) -> Voters:
+    """Count one query's vote with a column for each neighbour, which gives their shares."""
+    index, k = model.index_, model.n_neighbors
+    nearest = index.nearest(point, min(k + 1, len(index)))[0][0]
+    found = index.within(point, nearest[-1] * TIE_STRETCH)
+    places = np.arange(len(found.ids))
+    ballots = Ballots.of(places[:, None], vote_sizes[found.ids, None])
+    poll = model._poll(Neighbourhoods(found.starts, found.distances, places))
+    votes = Count(Electorate.of(ballots, None), poll, k, len(places)).totals(k, model.weights)[0][0]
+    seated = np.count_nonzero(found.distances <= nearest[k - 1] * TIE_STRETCH)
+    is_tied = (found.distances * TIE_STRETCH >= nearest[k - 1]) & (seated > k)
+    listed = min(seated, k + MOST_TIED_LISTED)
+    columns = found.ids, found.distances, votes / (votes.sum() or 1), is_tied
+    ids, distances, shares, tied = (column[:listed] for column in columns)
+    return Voters(ids, distances, shares, tied, int(seated - listed))
+
+
+def distance_parts(embedding: Embedding, gaps: Array, distances: Array) -> Array:
+    """Divide distances among the columns, given the gaps between points before any projection."""
+    projected, p = embedding.project(gaps), embedding.encoder.p
+    # A norm is the dot product of the gap and the norm's gradient, which gives each axis a term.
+    relative = abs(projected) / np.where(distances > 0, distances, 1)[:, None]
+    slopes = np.sign(projected) * (relative ** (p - 1) if p < np.inf else relative >= 1)
+    if p == np.inf:
+        slopes /= abs(slopes).sum(axis=1, keepdims=True).clip(1)
+    terms = gaps * (slopes if embedding.projection is None else slopes @ embedding.projection.T)
+    owners = embedding.encoder.owners()
+    return np.array([np.bincount(owners, row) for row in terms])

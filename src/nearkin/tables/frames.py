@@ -1,0 +1,97 @@
+"""Taking a user's table, of whichever library, as named polars columns."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.sparse import issparse
+
+
+def is_pandas(table: Any) -> bool:
+    return hasattr(table, "iloc")
+
+
+def as_columns(table: Any) -> dict[str, Any]:
+    """Return the columns by name, unconverted. Those of an array are called x0, x1 and so on."""
+    if isinstance(table, pl.LazyFrame):
+        table = table.collect()
+    if isinstance(table, pl.DataFrame):
+        pairs: list[tuple[Any, Any]] = [(column.name, column) for column in table]
+    elif is_pandas(table):
+        pairs = list((table if table.ndim == 2 else table.to_frame().T).items())
+    elif isinstance(table, Mapping):
+        pairs = [(name, cells if np.ndim(cells) else [cells]) for name, cells in table.items()]
+    elif isinstance(table, list) and table and isinstance(table[0], Mapping):
+        names = dict.fromkeys(name for row in table for name in row)
+        pairs = [(name, [row.get(name) for row in table]) for name in names]
+    else:
+        array = table if isinstance(table, np.ndarray) else np.array(table, object)
+        if issparse(table) or array.ndim != 2:
+            raise ValueError(
+                "The table must be a data frame or a dense 2-D array with rows of equal length."
+            )
+        pairs = [(f"x{place}", cells) for place, cells in enumerate(array.T)]
+    columns = {str(name): cells for name, cells in pairs}
+    if len(columns) < len(pairs):
+        names_seen = [str(name) for name, _ in pairs]
+        raise ValueError(
+            f"The table has two columns named {max(names_seen, key=names_seen.count)!r}."
+        )
+    if len({len(cells) for cells in columns.values()}) != 1:
+        raise ValueError("The table has no columns, or columns of different lengths.")
+    return columns
+
+
+def find_name(name: str, names: Iterable[str]) -> str:
+    """Find a column by name, whatever its case and padding, or raise with the nearest name."""
+    names = list(names)
+    if name in names:
+        return name
+    alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    nearest = difflib.get_close_matches(name, names, 1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise ValueError(f"The table has no column {name!r}.{hint}")
+
+
+def as_series(name: str, cells: Any) -> pl.Series:
+    """Convert one column. Cells of mixed or unknown types become text, to be read as in a file."""
+    if isinstance(cells, pl.Series):
+        return as_series(name, cells.to_list()) if cells.dtype == pl.Object else cells.rename(name)
+    if is_pandas(cells):
+        if cells.dtype.kind == "M":
+            cells = cells.to_numpy("M8[us]")  # in UTC, if it has a zone
+        elif not isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
+            cells = cells.to_numpy(np.float64, na_value=np.nan)
+        elif cells.dtype.kind == "O" or not isinstance(cells.dtype, np.dtype):
+            codes, distinct = cells.factorize()
+            texts = as_series(name, [*distinct, None]).gather(codes % (len(distinct) + 1))
+            return texts.cast(pl.Categorical) if cells.dtype.name == "category" else texts
+    array = np.asarray(cells, None if hasattr(cells, "dtype") else object)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        raise ValueError(f"Column {name!r} must hold one real value in each cell.")
+    if array.dtype.kind in "Mm":
+        return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
+    if array.dtype.kind in "biuf":
+        return pl.Series(name, array.astype(np.float64) if array.dtype.kind == "f" else array)
+    return pl.Series(name, list(map(_as_text, array.tolist())), pl.String)
+
+
+def _as_text(cell: Any) -> str | None:
+    if isinstance(cell, float | np.floating):  # with an exponent, the point is no thousands mark
+        return f"{cell:.0f}" if float(cell).is_integer() else np.format_float_scientific(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return None if cell is None else str(cell)
+
+
+def like(is_for_pandas: bool, frame: pl.DataFrame) -> Any:
+    """Return a frame in the library that the user brought."""
+    if not is_for_pandas:
+        return frame
+    import pandas as pd
+
+    return pd.DataFrame({column.name: column.to_numpy() for column in frame})

@@ -1,0 +1,303 @@
+"""What the table models share: fitting, predicting, explaining and summing up."""
+
+from collections.abc import Collection
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import check_n_jobs
+from nearkin.metrics.names import POWERS
+from nearkin.models.base import check_choice
+from nearkin.models.selection import as_choices
+from nearkin.models.targets import as_targets, number_labels
+from nearkin.models.weighting import check_weights
+from nearkin.search.validation import check_count
+from nearkin.tables.assessment import Examiner, Votes, distance_contrast, error_bound
+from nearkin.tables.encoding import SCALINGS, Values
+from nearkin.tables.explanation import Explanation, distance_parts, find_voters
+from nearkin.tables.frames import as_columns, find_name, is_pandas, like
+from nearkin.tables.projection import PROJECTIONS
+from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
+from nearkin.tables.schema import Schema
+from nearkin.tables.tuning import Menu, choose_and_test
+
+USUAL = {
+    "scaling": SCALINGS,
+    "metric": ("euclidean", "manhattan"),
+    "weights": ("uniform", "distance", "triangular"),
+    "n_neighbors": (1, 3, 5, 7, 11, 15, 21, 31, 45),
+}
+FEWEST_ROWS = 4
+LOW_CONTRAST = 1.5
+
+
+class TableModel(BaseEstimator):  # type: ignore[misc]
+    n_neighbors: Any
+    weights: Any
+    metric: Any
+    scaling: Any
+    projection: Any
+    scoring: Any
+    cv: int
+    ignore: Collection[str]
+    categorical: Collection[str]
+    keep: Collection[str]
+    random_state: Any
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Choose a model by cross-validation, score it on rows that had no say, and fit it.
+
+        Parameters
+        ----------
+        X : pandas or polars frame, 2-D array, or list of dicts
+        y : array-like of shape (n_rows,), or the name of a column of X
+        groups : array-like of shape (n_rows,), or the name of a column of X, optional
+            Rows of one group, such as one patient's visits, stay together in every split.
+        """
+        check_n_jobs(self.n_jobs)
+        table = as_columns(X)
+        count = len(next(iter(table.values())))
+        y, groups = (
+            table.pop(find_name(given, table)) if isinstance(given, str) else given
+            for given in (y, groups)
+        )
+        if count < FEWEST_ROWS:
+            raise ValueError(f"A model needs at least {FEWEST_ROWS} rows, got {count} sample(s).")
+        targets = as_targets(y, count, type(self).__name__)
+        if targets.size != count:
+            raise ValueError(f"y must be one column, got shape {targets.shape}.")
+        targets, classes = self._read_targets(targets.ravel())
+        lists = (
+            [given] if isinstance(given, str) else given
+            for given in (self.ignore, self.categorical, self.keep)
+        )
+        schema, values = Schema.learn(table, *lists)
+        task = Task(values, targets, _number_groups(groups, count), classes, self.n_jobs)
+        menu = self._menu(task)
+        choice, tested, votes = choose_and_test(task, menu)
+        embedding, points = Embedding.learn(task, choice.space)
+        self._assemble(schema, task, embedding, choice.space, choice.voting, points)
+
+        examiner = Examiner(task.take(tested), menu.scoring)
+        self.n_features_in_ = len(table)
+        self.scoring_, self.score_ = menu.scoring, examiner.score(votes)
+        self.score_error_ = examiner.standard_error(votes, menu.seed)
+        self.baseline_, self.n_scored_ = examiner.baseline(task), len(tested)
+        self.contrast_ = distance_contrast(self.estimator_.index_, points)
+        self.trials_ = [
+            {**trial.space._asdict(), **menu.votings[place]._asdict(), "score": score}
+            for trial in choice.trials
+            for place, score in trial.scores.items()
+        ]
+        last = choice.trials[-1].scores
+        alike = [place for place in last if menu.votings[place][:2] == choice.voting[:2]]
+        self.k_scores_ = dict(
+            sorted((menu.votings[place].n_neighbors, last[place]) for place in alike)
+        )
+        self._review(targets[tested], votes.outcomes[:, 0])
+        return self
+
+    def _menu(self, task: Task) -> Menu:
+        def choices(name: str, allowed: Collection[str] = ()) -> list[Any]:
+            given = getattr(self, name)
+            is_usual = isinstance(given, str) and given == "auto"
+            listed = list(USUAL[name]) if is_usual else as_choices(given, name)
+            listed = ["none" if value is None and "none" in allowed else value for value in listed]
+            for value in listed if allowed else ():
+                check_choice(name, value, allowed)
+            return listed
+
+        weightings, ks = (
+            choices("weights"),
+            [check_count(k, "n_neighbors") for k in choices("n_neighbors")],
+        )
+        for weights in weightings:
+            check_weights(weights)
+        if min(ks) > task.size:
+            raise ValueError(f"n_neighbors={min(ks)} is more than the {task.size} rows.")
+        if check_count(self.cv, "cv") < 2:
+            raise ValueError("cv must be at least 2.")
+        # A larger k gives the smoother, and so the simpler, model.
+        votings = list(
+            map(
+                Voting._make,
+                product(self._class_weights(task), weightings, sorted(ks, reverse=True)),
+            )
+        )
+        is_usual = isinstance(self.projection, str) and self.projection == "auto"
+        projections = (
+            None
+            if is_usual
+            else choices("projection", PROJECTIONS[: 2 if task.classes is None else 3])
+        )
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        scoring = self.scoring or self._usual_scoring(task)
+        return Menu(
+            choices("scaling", SCALINGS),
+            choices("metric", POWERS),
+            projections,
+            votings,
+            self.cv,
+            scoring,
+            seed,
+        )
+
+    def _assemble(
+        self,
+        schema: Schema,
+        task: Task,
+        embedding: Embedding,
+        space: Space,
+        voting: Voting,
+        points: Array,
+    ) -> None:
+        """Set what prediction needs. Loading a saved model ends here too."""
+        self.estimator_ = fit_voters(task, points, space.metric, voting)
+        self._schema, self._task, self._embedding = schema, task._replace(groups=None), embedding
+        self._space, self._voting = space, voting
+        self.best_params_ = {**space._asdict(), **voting._asdict()}
+        self.columns_ = {column.name: column.kind for column in schema.columns}
+        self.left_out_ = schema.left_out
+        if task.classes is None:
+            del self.best_params_["class_weight"]
+        else:
+            self.classes_ = task.classes
+
+    def _read_targets(self, targets: Array) -> tuple[Array, Array | None]:
+        raise NotImplementedError
+
+    def _usual_scoring(self, task: Task) -> str:
+        raise NotImplementedError
+
+    def _class_weights(self, task: Task) -> list[Any]:
+        return [None]
+
+    def _review(self, truth: Array, outcomes: Array) -> None:
+        """Keep what else the out-of-fold outcomes tell."""
+        raise NotImplementedError
+
+    def _read(self, X: Any) -> Values:
+        check_is_fitted(self)
+        table = as_columns(X)
+        is_unnamed = isinstance(X, np.ndarray) or (
+            isinstance(X, list) and not isinstance(X[0], dict)
+        )
+        if is_unnamed and len(table) != self.n_features_in_:
+            raise ValueError(
+                f"X has {len(table)} features, but the model is expecting {self.n_features_in_}."
+            )
+        return self._schema.read(table)
+
+    def _votes(self, values: Values, keep_shares: bool = False) -> Votes:
+        if not values.size:
+            return Votes(self._task.targets[:0, None], np.empty((0, self.estimator_._columns)))
+        return Votes.of(self.estimator_, self._embedding, values, keep_shares)
+
+    def _as_targets(self, outcomes: Array) -> Array:
+        return outcomes if self._task.classes is None else self._task.classes[outcomes]
+
+    def predict(self, X: Any) -> Array:
+        """Return one prediction for each row. Columns are found by name, and others ignored."""
+        return self._as_targets(self._votes(self._read(X)).outcomes[:, 0])
+
+    def explain(self, rows: Any) -> list[Explanation]:
+        """Return an `Explanation` for each row of a table."""
+        values, task, schema = self._read(rows), self._task, self._schema
+        encoder, model = self._embedding.encoder, self.estimator_
+        vote_sizes = (
+            np.ones(task.size) if task.classes is None else model._candidates.weights[task.targets]
+        )
+        reach = error_bound(self.errors_, 0.9) if task.classes is None else None
+        names = [column.name for column in schema.stored_order]
+        explanations = []
+        for number, prediction in enumerate(self._as_targets(self._votes(values).outcomes[:, 0])):
+            query = values.take(slice(number, number + 1))
+            voters = find_voters(model, self._embedding.points(query), vote_sizes)
+            theirs = task.values.take(voters.ids)
+            parts = distance_parts(
+                self._embedding, encoder.points(theirs) - encoder.points(query), voters.distances
+            )
+            frames = (
+                voters.frame(self._as_targets(task.targets[voters.ids])),
+                schema.show(theirs),
+                schema.in_table_order(pl.DataFrame(parts, names, orient="row")),
+                schema.show(query),
+            )
+            who, cells, shares, asked = (like(is_pandas(rows), frame) for frame in frames)
+            interval = None if reach is None else (prediction - reach, prediction + reach)
+            explanations.append(
+                Explanation(prediction, who, cells, shares, asked, voters.unlisted, interval)
+            )
+        return explanations
+
+    @property
+    def notes_(self) -> list[str]:
+        """What a user should know before trusting the model."""
+        notes = []
+        if self.score_ - 2 * self.score_error_ <= self.baseline_:
+            notes.append("The score is not clearly better than always guessing.")
+        if self.contrast_ < LOW_CONTRAST:
+            notes.append(
+                f"A typical row is only {self.contrast_:.2f} times as far as the nearest one: with "
+                "so many columns, neighbours mean little. Leave out those that do not matter."
+            )
+        return notes
+
+    def summary(self) -> str:
+        """Describe the columns, the choices and the score in a few lines."""
+        check_is_fitted(self)
+        kinds: dict[str, list[str]] = {}
+        for name, kind in self.columns_.items():
+            kinds.setdefault(kind.capitalize(), []).append(name)
+        for name, reason in self.left_out_.items():
+            kinds.setdefault("Left out", []).append(f"{name} ({reason})")
+        scoring = self.scoring_.replace("_", " ") if isinstance(self.scoring_, str) else "score"
+        lines = [
+            ("Rows", f"{self._task.size:,}"),
+            *((kind, _listing(names)) for kind, names in kinds.items()),
+            ("Chosen", ", ".join(f"{name}={value}" for name, value in self.best_params_.items())),
+            (
+                "Score",
+                f"{scoring} {self.score_:.4g} ± {self.score_error_:.2g} on {self.n_scored_:,} rows that had no say in the choice",
+            ),
+            ("Guessing", f"{scoring} {round(self.baseline_, 4) + 0:.4g}"),
+        ]
+        if self._task.classes is not None:
+            lines.append(
+                (
+                    "Recall",
+                    _listing([f"{label} {share:.3f}" for label, share in self.recall_.items()]),
+                )
+            )
+        lines += [("Contrast", f"{self.contrast_:.3g}"), *(("Note", note) for note in self.notes_)]
+        return "\n".join(f"{title:10}{text}" for title, text in lines)
+
+
+def _listing(items: list[str], most: int = 12) -> str:
+    return ", ".join(items[:most]) + (
+        f" and {len(items) - most:,} more" if len(items) > most else ""
+    )
+
+
+def _number_groups(groups: Any, count: int) -> Array | None:
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.shape != (count,):
+        raise ValueError(f"groups must have shape ({count},), got {labels.shape}.")
+    distinct, codes = number_labels(labels, "groups")
+    if len(distinct) < 3:
+        raise ValueError(f"Choosing and scoring need at least 3 groups, got {len(distinct)}.")
+    return codes

@@ -1,0 +1,86 @@
+"""The columns that a model uses: choosing them from a table, and finding them in the next one."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin._runtime.jit import Array
+from nearkin.tables.columns import UNSEEN, Column, survey
+from nearkin.tables.encoding import Values
+from nearkin.tables.frames import find_name
+
+
+class UnseenCategoryWarning(UserWarning):
+    """A table holds categories that the training rows did not."""
+
+
+class Schema(NamedTuple):
+    columns: list[Column]  # in the table's order
+    left_out: dict[str, str]  # with the reason
+
+    @staticmethod
+    def learn(
+        table: Mapping[str, Any],
+        ignore: Collection[str],
+        categorical: Collection[str],
+        keep: Collection[str],
+    ) -> tuple["Schema", Values]:
+        ignored, categories, kept = (
+            {find_name(str(name), table) for name in names} for names in (ignore, categorical, keep)
+        )
+        surveys = {
+            name: survey(name, cells, name in categories)
+            for name, cells in table.items()
+            if name not in ignored
+        }
+        reasons = {name: found.objection for name, found in surveys.items()}
+        if all(reasons.values()):  # with nothing else to go by, a counter is the variable
+            kept |= {name for name, found in surveys.items() if not found.column.levels}
+        reasons |= {name: None for name in kept if reasons.get(name) == "identifier"}
+        left_out = {name: reason for name in table if (reason := reasons.get(name, "ignored"))}
+        used = [found for name, found in surveys.items() if name not in left_out]
+        if not used:
+            listing = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
+            raise ValueError(f"No column is left to learn from: {listing}.")
+        schema = Schema([found.column for found in used], left_out)
+        return schema, schema._stack([found.values for found in used])
+
+    @property
+    def stored_order(self) -> list[Column]:
+        """The columns in the order of `Values`: the numbers, and then the categories."""
+        return sorted(self.columns, key=lambda column: bool(column.levels))
+
+    def read(self, table: Mapping[str, Any]) -> Values:
+        """Read another table's columns by name. Its other columns are ignored."""
+        values = [column.read(table[find_name(column.name, table)]) for column in self.columns]
+        counts = {
+            column.name: np.count_nonzero(codes == UNSEEN)
+            for column, codes in zip(self.columns, values, strict=True)
+            if column.levels
+        }
+        if any(counts.values()):
+            listing = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items() if count)
+            message = f"Cells with a category not seen in training: {listing}. They count as equally far from all."
+            warnings.warn(message, UnseenCategoryWarning, stacklevel=4)
+        return self._stack(values)
+
+    def show(self, values: Values) -> pl.DataFrame:
+        stored = zip(self.stored_order, [*values.numbers.T, *values.codes.T], strict=True)
+        return self.in_table_order(pl.DataFrame([column.show(cells) for column, cells in stored]))
+
+    def in_table_order(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([frame.get_column(column.name) for column in self.columns])
+
+    def _stack(self, values: list[Array]) -> Values:
+        def stack(are_codes: bool, dtype: Any) -> Array:
+            chosen = [
+                cells
+                for column, cells in zip(self.columns, values, strict=True)
+                if bool(column.levels) == are_codes
+            ]
+            return np.array(chosen, dtype).reshape(len(chosen), len(values[0])).T.copy()
+
+        return Values(stack(False, np.float64), stack(True, np.int32))

@@ -1,0 +1,172 @@
+"""Choosing a recipe by cross-validation, and estimating how well the choice will do."""
+
+from collections.abc import Sequence
+from itertools import groupby, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import run_all
+from nearkin.models.folds import Fold, make_folds
+from nearkin.tables.assessment import Examiner, Votes
+from nearkin.tables.encoding import Encoder
+from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
+
+MOST_FOR_NESTING = 3_000  # rows; above, one fold is held out instead of each in turn
+MOST_FOR_SPACES = 8_000  # rows on which scalings, metrics and projections are compared
+MOST_FOR_VOTING = 50_000  # rows on which k and the weights are then chosen
+MOST_HELD_OUT = 50_000
+FEWEST_OF_A_CLASS = 50  # that a sample keeps
+MANY_AXES = 20
+NEAR_EQUAL = 0.25  # standard errors
+
+
+class Menu(NamedTuple):
+    """The values to try for each choice, the simplest first. None: projections if many axes."""
+
+    scalings: Sequence[str]
+    metrics: Sequence[str]
+    projections: Sequence[str] | None
+    votings: Sequence[Voting]
+    folds: int
+    scoring: Any
+    seed: int
+
+
+class Trial(NamedTuple):
+    """The out-of-fold score of each way of voting in one space."""
+
+    space: Space
+    scores: dict[int, float]  # by place in the menu
+    error: float  # the standard error of the best
+
+
+class Choice(NamedTuple):
+    space: Space
+    voting: Voting
+    trials: list[Trial]  # the last is the one that chose the voting
+
+
+def choose(task: Task, menu: Menu) -> Choice:
+    """Compare scalings and metrics, then projections of the best, then votings on more rows."""
+    sample = _sample(task, MOST_FOR_SPACES, menu.seed)
+    folds = _folds(sample, menu)
+    projections = menu.projections
+    if projections is None:
+        is_wide = len(Encoder.learn(sample.values, "none", 2).owners()) >= MANY_AXES
+        projections = ["none", "pca", "lda"][: 1 + is_wide * (1 if task.classes is None else 2)]
+
+    def try_all(spaces: list[Space]) -> list[Trial]:
+        return [_try(sample, folds, space, menu) for space in spaces]
+
+    trials = try_all(
+        [Space(*pair, projections[0]) for pair in product(menu.scalings, menu.metrics)]
+    )
+    scaling = _simplest_good(trials)[0].space.scaling
+    trials += try_all([Space(scaling, menu.metrics[0], name) for name in projections[1:]])
+    last = _simplest_good(trials)[0]
+    if task.size > sample.size:  # the best k grows with the rows
+        larger = _sample(task, MOST_FOR_VOTING, menu.seed)
+        last = _try(larger, _folds(larger, menu), last.space, menu)
+    else:
+        trials.remove(last)
+    return Choice(last.space, menu.votings[_simplest_good([last])[1]], [*trials, last])
+
+
+def choose_and_test(task: Task, menu: Menu) -> tuple[Choice, Array, Votes]:
+    """Return a choice, some rows, and votes on them from choices and fits that never saw them."""
+    outer = _folds(task, menu)
+    if task.size > MOST_FOR_NESTING:
+        train, test = outer[0]
+        outer = [(train, test[_sample_rows(task.take(test), MOST_HELD_OUT, menu.seed)])]
+    parts = []
+    for train, test in outer:
+        seen = task.take(train)
+        choice = choose(seen, menu)
+        embedding, points = Embedding.learn(seen, choice.space)
+        model = fit_voters(seen, points, choice.space.metric, choice.voting)
+        parts.append(Votes.of(model, embedding, task.values.take(test)))
+    if len(outer) > 1:
+        choice = choose(task, menu)
+    return choice, np.concatenate([test for _, test in outer]), Votes.joined(parts)
+
+
+def _try(task: Task, folds: list[Fold], space: Space, menu: Menu) -> Trial:
+    fewest = min(len(train) for train, _ in folds)
+    least_k = min(voting.n_neighbors for voting in menu.votings)
+    places = [
+        at for at, voting in enumerate(menu.votings) if voting.n_neighbors <= max(fewest, least_k)
+    ]
+    largest_k = min(max(menu.votings[at].n_neighbors for at in places), fewest)
+    rules = [rule for rule, _ in groupby(voting.class_weight for voting in menu.votings)]
+    polls = []
+    for train, test in folds:
+        seen = task.take(train)
+        embedding, points = Embedding.learn(seen, space)
+        model = fit_voters(seen, points, space.metric, menu.votings[0])
+        queries = model._queries(embedding.points(task.values.take(test)))
+        count = model._count(queries, largest_k)
+        del model.index_  # the count is all that is needed from here on
+        polls.append(
+            (
+                count,
+                [
+                    model if task.classes is None else model._reweighted(task.by_code(rule))
+                    for rule in rules
+                ],
+            )
+        )
+    examiner = Examiner(task.take(np.concatenate([test for _, test in folds])), menu.scoring)
+
+    def votes(place: int) -> Votes:
+        class_weight, weights, k = menu.votings[place]
+        parts = []
+        for count, models in polls:
+            totals, spreads = count.totals(min(k, largest_k), weights)
+            model = models[rules.index(class_weight)]
+            parts.append(
+                Votes(model._decide(totals, spreads), totals[: len(totals) * examiner.needs_shares])
+            )
+        return Votes.joined(parts)
+
+    n_jobs = task.n_jobs if task.size > 2_000 and not examiner.needs_shares else 1
+    scores = np.nan_to_num(
+        run_all(lambda place: examiner.score(votes(place)), places, n_jobs), nan=-np.inf
+    )
+    error = examiner.standard_error(votes(places[scores.argmax()]), menu.seed, resamples=12)
+    return Trial(space, dict(zip(places, scores.tolist(), strict=True)), error)
+
+
+def _simplest_good(trials: list[Trial]) -> tuple[Trial, int]:
+    """Return the first trial and voting whose score is nearly the best."""
+    best = max(trials, key=lambda trial: max(trial.scores.values()))
+    enough = max(best.scores.values()) - NEAR_EQUAL * np.nan_to_num(best.error)
+    return next(
+        (trial, place)
+        for trial in trials
+        for place, score in trial.scores.items()
+        if score >= enough
+    )
+
+
+def _folds(task: Task, menu: Menu) -> list[Fold]:
+    units = task.size if task.groups is None else len(np.unique(task.groups))
+    return make_folds(min(menu.folds, units), task.targets, task.strata, task.groups, menu.seed)
+
+
+def _sample(task: Task, most: int, seed: int) -> Task:
+    return task if task.size <= most else task.take(_sample_rows(task, most, seed))
+
+
+def _sample_rows(task: Task, most: int, seed: int) -> Array:
+    """Pick about `most` rows, each class in proportion, but with enough of a rare one to judge."""
+    strata = np.zeros(task.size, int) if task.strata is None else task.strata
+    shuffled = np.random.default_rng(seed).permutation(task.size)
+    by_class = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    sizes = np.bincount(strata)
+    quotas = np.maximum(
+        np.ceil(sizes * most / task.size), min(FEWEST_OF_A_CLASS, most // 4 // len(sizes))
+    )
+    ranks = np.arange(task.size) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.sort(by_class[ranks < np.repeat(quotas, sizes)])
