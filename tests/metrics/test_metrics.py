@@ -178,3 +178,17 @@ def test_callable_and_precomputed():
 def test_bad_metrics_are_refused(metric, options, cause):
     with pytest.raises(ValueError, match=cause):
         Index(np.ones((3, 2)), metric, **options)
+
+
+def test_scipy_metrics_where_their_formulas_break_down():
+    X = np.random.default_rng(0).random((200, 3))
+    assert Index(X, "jensenshannon").query(X * 3)[1].ravel().tolist() == list(range(200))
+    assert Index([[0, 0], [1, 1]], "braycurtis").query([[0, 0]], 2)[0].tolist() == [[0, 1]]
+    assert Index([[0, 0], [1, 1]], "russellrao").query([[0, 0]], 2)[0].tolist() == [[1, 1]]
+
+
+def test_a_metric_owns_its_parameters():
+    weights = np.ones(2)
+    index = Index([[1, 1]], "canberra", metric_params={"w": weights})
+    weights[:] = 100
+    assert index.query([[3, 1]])[0] == 0.5

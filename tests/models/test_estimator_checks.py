@@ -7,6 +7,8 @@ ESTIMATORS = [
     nearkin.KNeighborsClassifier(),
     nearkin.KNeighborsRegressor(),
     nearkin.KNeighborsTransformer(),
+    nearkin.KNeighborsClassifierCV([1, 5], cv=2),
+    nearkin.KNeighborsRegressorCV([1, 5], cv=2),
     nearkin.RadiusNeighborsClassifier(outlier_label="most_frequent"),
     nearkin.RadiusNeighborsRegressor(),
     nearkin.RadiusNeighborsTransformer(),
@@ -14,7 +16,7 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    if type(estimator).__name__.startswith(("KNeighborsClassifier", "KNeighborsRegressor")):
+    if type(estimator) in (nearkin.KNeighborsClassifier, nearkin.KNeighborsRegressor):
         reason = "A weight scales a row's vote; unlike a copy of the row, it takes no second seat."
         return {
             f"check_sample_weight_equivalence_on_{form}_data": reason

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import all_distances, assert_same, fair_votes, hard_case
+from scipy import sparse
 from sklearn import neighbors as theirs
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -220,3 +221,22 @@ def test_columns_in_another_order_are_refused():
     frame = pd.DataFrame({"a": [0.0, 1], "b": [5.0, 3]})
     with pytest.raises(ValueError, match="same order"):
         KNeighborsClassifier(1).fit(frame, [0, 1]).predict(frame[["b", "a"]])
+
+
+def test_an_index_changed_from_outside_is_noticed():
+    model = KNeighborsClassifier(1).fit([[0], [1]], [0, 1])
+    model.index_.add([[5]])
+    with pytest.raises(ValueError, match="changed from outside"):
+        model.predict([[5]])
+
+
+def test_sparse_copies_vote_as_one():
+    X = sparse.csr_array(np.repeat([[1.0, 0, 2], [0, 3, 0], [0, 0, 0]], 400, axis=0))
+    model = KNeighborsRegressor(3, metric="cosine").fit(X, np.arange(1200))
+    assert model.index_._store.segments[0].engine.count == 3
+    np.testing.assert_allclose(model.predict(X[[0, 400, 800]]), [199.5, 599.5, 999.5])
+
+
+def test_negative_distances_tie_too():
+    model = KNeighborsRegressor(3, metric=lambda a, b: -a @ b).fit(np.ones((10, 1)), np.arange(10))
+    assert model.predict([[1]]) == pytest.approx(4.5)

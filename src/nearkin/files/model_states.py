@@ -75,11 +75,19 @@ def _index_state(index: Index) -> State:
         raise ValueError("A model file holds only data, and a callable metric is code. Use pickle.")
     options = {"metric": metric.name, "metric_params": metric.params, "algorithm": store.algorithm}
     rows, ids = store.contents()
-    return {"rows": rows, "ids": ids, "next_id": store.next_id, "options": options, "n_jobs": store.n_jobs}
+    return {
+        "rows": rows,
+        "ids": ids,
+        "next_id": store.next_id,
+        "options": options,
+        "n_jobs": store.n_jobs,
+    }
 
 
 def _restore_index(cls: Any, state: State) -> Any:
-    return cls.with_ids(state["rows"], state["ids"], state["next_id"], n_jobs=state["n_jobs"], **state["options"])
+    return cls.with_ids(
+        state["rows"], state["ids"], state["next_id"], n_jobs=state["n_jobs"], **state["options"]
+    )
 
 
 def _tree_state(tree: Any) -> State:
@@ -110,7 +118,9 @@ def _restore_neighbors(cls: Any, state: State) -> Any:
     if "classes" in state:
         classes = state["classes"]
         outputs = [own[codes] for own, codes in zip(classes, state["targets"].T, strict=True)]
-        labels, declared = (outputs[0], classes[0]) if len(outputs) == 1 else (np.column_stack(outputs), classes)
+        labels, declared = (
+            (outputs[0], classes[0]) if len(outputs) == 1 else (np.column_stack(outputs), classes)
+        )
         model.partial_fit(state["rows"], labels, declared, state["sample_weight"])
     elif "targets" in state:
         model.fit(state["rows"], state["targets"], state["sample_weight"])
@@ -123,8 +133,15 @@ def _restore_neighbors(cls: Any, state: State) -> Any:
 
 def _search_state(model: Any) -> State:
     results = model.cv_results_
-    scores = np.column_stack([results[f"split{fold}_test_score"] for fold in range(model.n_splits_)])
-    return {**_params(model), "candidates": results["params"], "scores": scores, "best": state_of(model.best_estimator_)}
+    scores = np.column_stack(
+        [results[f"split{fold}_test_score"] for fold in range(model.n_splits_)]
+    )
+    return {
+        **_params(model),
+        "candidates": results["params"],
+        "scores": scores,
+        "best": state_of(model.best_estimator_),
+    }
 
 
 def _restore_search(cls: Any, state: State) -> Any:
@@ -162,12 +179,17 @@ def _restore_table(cls: Any, state: State) -> Any:
     from nearkin.tables.schema import Schema
 
     model = _construct(cls, state)
-    columns = [Column(each["name"], Spelling(**each["spelling"]), each["levels"]) for each in state["columns"]]
+    columns = [
+        Column(each["name"], Spelling(**each["spelling"]), each["levels"])
+        for each in state["columns"]
+    ]
     values = Values(state["numbers"], state["codes"])
     task = Task(values, state["targets"], None, state["classes"], model.n_jobs)
     embedding = Embedding(Encoder(**state["encoder"]), state["projection"])
     choices = Space(**state["space"]), Voting(**state["voting"])
-    model._assemble(Schema(columns, state["left_out"]), task, embedding, *choices, embedding.points(values))
+    model._assemble(
+        Schema(columns, state["left_out"]), task, embedding, *choices, embedding.points(values)
+    )
     report = {name: value for name, value in state["report"].items() if name in TABLE_REPORT}
     vars(model).update(report, scoring_=state["scoring"])
     return model
@@ -181,6 +203,8 @@ KINDS: dict[str, tuple[Callable[[Any], State], Callable[[Any, State], Any]]] = {
     "Index": (_index_state, _restore_index),
     "KDTree": (_tree_state, _restore_tree),
     **dict.fromkeys(NEIGHBORS, (_neighbors_state, _restore_neighbors)),
-    **dict.fromkeys(("KNeighborsClassifierCV", "KNeighborsRegressorCV"), (_search_state, _restore_search)),
+    **dict.fromkeys(
+        ("KNeighborsClassifierCV", "KNeighborsRegressorCV"), (_search_state, _restore_search)
+    ),
     **dict.fromkeys(("TableClassifier", "TableRegressor"), (_table_state, _restore_table)),
 }

@@ -27,7 +27,11 @@ def encode(value: Any, tensors: dict[str, Array]) -> Any:
     if isinstance(value, list):
         return [encode(item, tensors) for item in value]
     if isinstance(value, np.generic):
-        return {"scalar": encode(np.array([value]), tensors)} if value.dtype.kind in "Mm" else encode(value.item(), tensors)
+        return (
+            {"scalar": encode(np.array([value]), tensors)}
+            if value.dtype.kind in "Mm"
+            else encode(value.item(), tensors)
+        )
     if issparse(value):
         return {"csr": encode([value.data, value.indices, value.indptr, *value.shape], tensors)}
     if hasattr(value, "__array__"):
@@ -39,7 +43,9 @@ def encode(value: Any, tensors: dict[str, Array]) -> Any:
     for tag, (kind, spell, _) in SPELT.items():
         if isinstance(value, kind):
             return {tag: spell(value)}
-    raise ValueError(f"A model file holds only data, and {value!r} is not data. Use pickle for this model.")
+    raise ValueError(
+        f"A model file holds only data, and {value!r} is not data. Use pickle for this model."
+    )
 
 
 def _encode_array(array: Array, tensors: dict[str, Array]) -> Any:

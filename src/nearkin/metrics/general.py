@@ -35,8 +35,13 @@ class GeneralMetric(Metric):
         dtype = np.bool_ if self.name in BOOLEAN_NAMES else np.float64
         queries, rows = queries.astype(dtype), rows.astype(dtype)
         distances = cdist(queries, rows, self.function, **self.params)
-        if self.name != "callable":  # several formulas give 0 / 0 for two zero rows
-            distances[np.ix_(~queries.any(axis=1), ~rows.any(axis=1))] = 0
+        if self.name != "callable" and (gaps := np.isnan(distances)).any():
+            is_zero = ~queries.any(axis=1)[:, None], ~rows.any(axis=1)
+            if self.name == "cosine":
+                distances[gaps] = 1
+            elif self.name == "jensenshannon" and min(queries.min(), rows.min()) >= 0:
+                distances[gaps & ~(is_zero[0] | is_zero[1])] = 0  # the root of a rounded -0
+            distances[gaps & is_zero[0] & is_zero[1]] = 0  # several formulas give 0 / 0
         return distances
 
 

@@ -1,5 +1,6 @@
 """From a metric's name and parameters to the metric."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -53,14 +54,23 @@ NAMES = sorted(
 
 def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows: Any) -> Metric:
     """Build a metric for finite `rows`, which supply the statistics that `params` leaves out."""
-    given = {key: value for key, value in (params or {}).items() if value is not None}
+    if not isinstance(params, Mapping | None):
+        raise ValueError(f"metric_params must be a dict, got {params!r}.")
+    # Arrays are copied, so that the caller's later changes leave the metric alone.
+    own = {
+        key: copy.copy(value) if isinstance(value, np.ndarray | list) else value
+        for key, value in (params or {}).items()
+    }
+    if name == "pyfunc" and "func" in own:
+        name = own.pop("func")
     if callable(name):
-        return GeneralMetric(name, dict(params or {}))
+        return GeneralMetric(name, own)
+    given = {key: value for key, value in own.items() if value is not None}
     if name not in NAMES:
         raise ValueError(f"Unknown metric {name!r}. Use a callable or one of {', '.join(NAMES)}.")
     name = ALIASES.get(name, name)
     if name in SCIPY_NAMES or (name in ("cosine", "correlation", "hamming", "jaccard") and given):
-        return GeneralMetric(name, given)
+        return _from_scipy(name, given, rows)
     if name in WITHOUT_PARAMETERS:
         metric = WITHOUT_PARAMETERS[name]()
     elif name == "seuclidean":
@@ -72,6 +82,19 @@ def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows
         metric = _minkowski(power, given.pop("w", None), rows)
     if given:
         raise ValueError(f"The {name} metric has no parameter {next(iter(given))!r}.")
+    return metric
+
+
+def _from_scipy(name: str, params: dict[str, Any], rows: Any) -> Metric:
+    if not isinstance(rows, np.ndarray):
+        raise ValueError(f"Metric {name!r} is not valid for sparse input. Make the rows dense.")
+    metric = GeneralMetric(name, params)
+    try:
+        metric.between(rows[:1], rows[:1])
+    except TypeError as error:
+        raise ValueError(
+            f"The {name} metric does not take the parameters {list(params)}."
+        ) from error
     return metric
 
 

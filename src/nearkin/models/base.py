@@ -74,7 +74,11 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         radius = getattr(self, "radius", None)
         if radius is not None and not (isinstance(radius, Real) and float(radius) >= 0):
             raise ValueError(f"The 'radius' parameter must be a number from 0 up, got {radius!r}.")
-        if "p" in (self.metric_params or {}) and self.p is not None:
+        if (
+            isinstance(self.metric_params, dict)
+            and "p" in self.metric_params
+            and self.p is not None
+        ):
             warnings.warn(
                 "metric_params has a p, so the parameter p is ignored.", SyntaxWarning, stacklevel=4
             )
@@ -115,6 +119,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
+        self.index_.expect(self.n_samples_fit_, self.n_jobs)
         if X is None:
             return None
         # scikit-learn's check of column names costs more than a whole search for one row.

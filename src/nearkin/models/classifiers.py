@@ -180,6 +180,8 @@ def _join_labels(earlier: Array, declared: Array, labels: Array) -> tuple[Array,
     kinds = {part.dtype.kind in "SUT" for part in parts if len(part) and part.dtype != object}
     if len(kinds) > 1:
         raise ValueError("Labels mix strings and numbers; give them one type.")
+    if {part.dtype.kind for part in parts} == {"i", "u"} and np.result_type(*parts).kind == "f":
+        parts = [part.astype(object) for part in parts]  # floats would merge large labels
     classes, codes = number_labels(np.concatenate(parts))
     return classes, codes[: len(earlier)], codes[len(codes) - len(labels) :]
 

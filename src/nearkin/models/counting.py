@@ -9,7 +9,7 @@ import numpy as np
 from nearkin._runtime.jit import Array, bind
 from nearkin.models.voting import Electorate, Poll, count_votes, seat_distances
 from nearkin.models.weighting import EQUAL, Weights, is_uniform, seat_weights, seats_needed
-from nearkin.search.batches import TIE_STRETCH, Neighbourhoods, tie_slots
+from nearkin.search.batches import TIE_TOLERANCE, Neighbourhoods, tie_slots
 from nearkin.search.collectors import NO_IDS, Wanted, count_overflows
 from nearkin.search.index import Index
 
@@ -63,13 +63,15 @@ class Booth:
     ) -> None:
         seats, noise = seats_needed(k, weights), index.metric.noise
         wanted = (
-            Wanted(seats, tie_slots(seats), TIE_STRETCH, noise) if is_fair else Wanted(seats, seats)
+            Wanted(seats, tie_slots(seats), TIE_TOLERANCE, noise)
+            if is_fair
+            else Wanted(seats, seats)
         )
         self.search = index.single_search(wanted, 1 if is_fair else seats)
         collector, steps = self.search.collector, self.search.steps
         slots = slice(wanted.slots)
         voters = Neighbourhoods.of(collector.distances[:, slots], collector.ids[:, slots])
-        poll = Poll(voters, NO_IDS, TIE_STRETCH * is_fair, noise)
+        poll = Poll(voters, NO_IDS, TIE_TOLERANCE * is_fair, noise)
         shares = EQUAL if is_uniform(weights) else np.empty(k)
         if len(shares):
             steps.append(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearkin.metrics.names import MetricName
@@ -152,6 +153,12 @@ def radius_neighbors_graph(
     return model.radius_neighbors_graph(queries, radius, mode)
 
 
+def _is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(np.array_equal(a[key], b[key]) for key in a)
+    return bool(a == b)
+
+
 def _graph_source(
     X: Any, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
 ) -> tuple[Any, Any]:
@@ -160,7 +167,7 @@ def _graph_source(
         raise ValueError(f"include_self must be True, False or 'auto', got {include_self!r}.")
     model = X if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     for name, value in metric.items():
-        if model is X and value != getattr(model, name):
+        if model is X and not _is_same(value, getattr(model, name)):
             raise ValueError(
                 f"Got {value!r} for {name}, but the estimator has {getattr(model, name)!r}."
             )

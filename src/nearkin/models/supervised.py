@@ -12,7 +12,7 @@ from nearkin.models.counting import Booth, Count, Decision, add_up
 from nearkin.models.targets import as_sample_weights, as_targets
 from nearkin.models.voting import Ballots, Electorate, Poll
 from nearkin.models.weighting import Weights, check_weights, radius_weights, seats_needed
-from nearkin.search.batches import TIE_STRETCH, Neighbourhoods, Visitor
+from nearkin.search.batches import TIE_TOLERANCE, Neighbourhoods, Visitor
 from nearkin.search.collectors import NO_IDS
 from nearkin.search.single import Shelf
 
@@ -114,7 +114,9 @@ class KVoting(KNeighborsMixin, SupervisedBase):
         self.index_.visit(queries, needed, self.ties != "first", use, most)
 
     def _poll(self, voters: Neighbourhoods, own_ids: Array = NO_IDS) -> Poll:
-        return Poll(voters, own_ids, TIE_STRETCH * (self.ties != "first"), self.index_.metric.noise)
+        return Poll(
+            voters, own_ids, TIE_TOLERANCE * (self.ties != "first"), self.index_.metric.noise
+        )
 
     def _tally(self, queries: Any, use: Use) -> Array:
         self._check_voting()

@@ -10,6 +10,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin._runtime.jit import Array
 
+LARGEST = 1e100  # target or weight: sums of their products stay finite
+
 
 def as_targets(y: Any, count: int, owner: str) -> Array:
     """Return y as a 1-D or 2-D array with `count` rows."""
@@ -37,8 +39,8 @@ def as_values(targets: Array) -> Array:
         values = targets.astype(np.float64)
     except (ValueError, TypeError) as error:
         raise ValueError(f"A regressor needs numbers in y: {error}") from error
-    if not np.isfinite(values).all():
-        raise ValueError("Input y contains NaN or infinity.")
+    if not (abs(values) <= LARGEST).all():
+        raise ValueError(f"Input y contains NaN, infinity or a magnitude above {LARGEST:g}.")
     return values
 
 
@@ -63,8 +65,8 @@ def as_sample_weights(sample_weight: Any, count: int) -> Array:
         weights = np.full(count, weights)
     if weights.shape != (count,):
         raise ValueError(f"sample_weight must have shape ({count},), got {weights.shape}.")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError("sample_weight must be finite and not negative.")
+    if not ((weights >= 0) & (weights <= LARGEST)).all():
+        raise ValueError(f"sample_weight cannot be negative, NaN or above {LARGEST:g}.")
     return weights
 
 
@@ -107,6 +109,6 @@ def class_weights(rule: Any, classes: Array, masses: Array) -> Array:
     if not known >= rule.keys() and not known <= rule.keys():
         raise ValueError(f"class_weight names {list(rule.keys() - known)}, which y does not hold.")
     weights = np.array([rule.get(label, 1.0) for label in classes], np.float64)
-    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights @ masses:
+    if not ((weights >= 0) & (weights <= LARGEST)).all() or not weights @ masses:
         raise ValueError("class_weight must be finite, not negative, and not zero for every class.")
     return weights

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearkin._runtime.jit import Array, helper, kernel, unsigned
+from nearkin._runtime.simd import opaque, peek, smaller
 from nearkin.search.batches import Neighbourhoods
-from nearkin.search.collectors import NO_ID, NO_IDS
+from nearkin.search.collectors import NO_ID, NO_IDS, tie_reach
 
 VOTE_TOLERANCE = 1e-11  # relative; weights inherit the rounding of distances that count as tied
 
@@ -60,7 +61,7 @@ class Poll(NamedTuple):
 
     voters: Neighbourhoods
     own_ids: Array  # for each query, an id that must not vote; or empty
-    stretch: float  # 0 ties nothing
+    tolerance: float  # 0 ties nothing
     noise: float
 
 
@@ -75,7 +76,7 @@ def _barred(electorate: Electorate, poll: Poll, query: int) -> int:
 
 @helper
 def _rows_behind(electorate: Electorate, voter: int, barred: int) -> int:
-    return (electorate.copies[voter] if len(electorate.copies) else 1) - (voter == barred)
+    return (peek(electorate.copies, voter) if len(electorate.copies) else 1) - (voter == barred)
 
 
 @helper
@@ -84,11 +85,11 @@ def _next_run(
 ) -> tuple[int, int]:
     """Return where the run of ties that starts at `first` ends, and how many rows it speaks for."""
     distances, ids = poll.voters.distances, poll.voters.ids
-    end, rows = first + 1, _rows_behind(electorate, ids[first], barred)
-    if rows and poll.stretch:
-        reach = distances[first] * poll.stretch + poll.noise
-        while end < stop and distances[end] <= reach and ids[end] != NO_ID:
-            rows += _rows_behind(electorate, ids[end], barred)
+    end, rows = first + 1, _rows_behind(electorate, peek(ids, first), barred)
+    if rows and poll.tolerance:
+        reach = tie_reach(peek(distances, first), poll.tolerance, poll.noise)
+        while end < stop and peek(distances, end) <= reach and peek(ids, end) != NO_ID:
+            rows += _rows_behind(electorate, peek(ids, end), barred)
             end += 1
     return end, rows
 
@@ -97,10 +98,20 @@ def _next_run(
 def _cast(
     ballots: Ballots, voter: int, share: float, distance: float, totals: Array, spreads: Array
 ) -> None:
-    for entry in range(ballots.starts[voter], ballots.starts[voter + 1]):
-        column, vote = unsigned(ballots.columns[entry]), ballots.values[entry] * share
+    entry, stop = peek(ballots.starts, voter), peek(ballots.starts, voter + 1)
+    while entry < stop:
+        column, vote = unsigned(peek(ballots.columns, entry)), peek(ballots.values, entry) * share
         totals[column] += vote
         spreads[column] += vote * distance
+        entry = opaque(entry + 1)
+
+
+@helper
+def _sum_of(weights: Array, start: int, stop: int) -> float:
+    total = 0.0
+    while start < stop:
+        total, start = total + peek(weights, start), opaque(start + 1)
+    return total
 
 
 @kernel
@@ -128,32 +139,24 @@ def count_votes(
     starts, distances, ids = poll.voters
     for query in range(len(totals)):
         barred = _barred(electorate, poll, query)
-        for column in range(totals.shape[1]):
-            totals[query, column] = spreads[query, column] = 0.0
+        sums, spread = totals[query], spreads[query]
+        for column in range(len(sums)):
+            sums[column] = spread[column] = 0.0
         entry, stop = starts[query], starts[query + 1]
         seat, last = (query * k, query * k + k) if k else (entry, stop)
-        while seat < last and entry < stop and ids[entry] != NO_ID:
+        while seat < last and entry < stop and peek(ids, entry) != NO_ID:
             end, rows = _next_run(electorate, poll, entry, stop, barred)
             taken = min(rows, last - seat)
-            weight = 1.0 * taken
-            if len(weights):
-                weight = 0.0
-                for place in range(seat, seat + taken):
-                    weight += weights[place]
-            share, distance = weight / rows, min(distances[entry], 1e300)
-            for member in range(entry, end):
-                voter = ids[member]
-                if _rows_behind(electorate, voter, barred):
-                    _cast(electorate.pooled, voter, share, distance, totals[query], spreads[query])
-                    if voter == barred:
-                        _cast(
-                            electorate.single,
-                            poll.own_ids[query],
-                            -share,
-                            distance,
-                            totals[query],
-                            spreads[query],
-                        )
+            share = (_sum_of(weights, seat, seat + taken) if len(weights) else 1.0 * taken) / rows
+            distance = smaller(peek(distances, entry), 1e300)
+            while rows and entry < end:
+                voter = peek(ids, entry)
+                if voter != barred:
+                    _cast(electorate.pooled, voter, share, distance, sums, spread)
+                elif _rows_behind(electorate, voter, barred):
+                    _cast(electorate.pooled, voter, share, distance, sums, spread)
+                    _cast(electorate.single, poll.own_ids[query], -share, distance, sums, spread)
+                entry += 1
             entry, seat = end, seat + taken
 
 
@@ -174,10 +177,10 @@ def _break_tie(
     nearest = np.inf
     for column in range(len(votes)):
         if votes[column] >= least:
-            nearest = min(nearest, max(spreads[column], 0.0) * weights[column])
+            nearest = min(nearest, spreads[column] * weights[column])
     winner, largest = -1, -1
     for column in range(len(votes)):
-        is_near = spreads[column] * weights[column] <= nearest * (1 + 4 * VOTE_TOLERANCE)
+        is_near = spreads[column] * weights[column] <= tie_reach(nearest, 4 * VOTE_TOLERANCE, 0.0)
         size = sizes[column] - (column == own)
         if votes[column] >= least and is_near and size > largest:
             winner, largest = column, size

@@ -15,6 +15,7 @@ from nearkin.search.collectors import (
     count_overflows,
     nearest_collector,
     sort_slots,
+    tie_reach,
     within_collector,
     write_nearest,
     write_within,
@@ -26,8 +27,9 @@ Result = TypeVar("Result")
 SHORT_JOB = 150_000  # nanoseconds; waking a thread would cost more than it saves
 LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
-TIE_STRETCH = 1 + 2.0**-40  # distances within this factor are tied
+TIE_TOLERANCE = 2.0**-40  # relative
 TIE_GROWTH = 8
+ENTRIES_PER_BATCH = 1 << 20
 
 
 class Neighbourhoods(NamedTuple):
@@ -49,11 +51,12 @@ class Neighbourhoods(NamedTuple):
         """Put the batches of `Searcher.visit`, given with their places, in the queries' order."""
         starts = np.zeros(sum(len(places) for places, _ in batches) + 1, np.int64)
         for places, found in batches:
-            starts[places + 1] = found.starts[1]
+            starts[places + 1] = np.diff(found.starts)
         np.cumsum(starts, out=starts)
         distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
         for places, found in batches:
-            entries = (starts[places, None] + np.arange(found.starts[1])).ravel()
+            shifts = np.repeat(starts[places] - found.starts[:-1], np.diff(found.starts))
+            entries = shifts + np.arange(len(shifts))
             distances[entries], ids[entries] = found.distances, found.ids
         return Neighbourhoods(starts, distances, ids)
 
@@ -97,27 +100,48 @@ class Searcher(NamedTuple):
         """Hand `use` batches of at most `most` queries, with their k nearest ids or more.
 
         With ties these include all that are tied with the k-th, and only the first of a row's
-        copies. Where the ties overflow the spare slots, the query runs again with more.
+        copies. Where the ties overflow the spare slots, the query runs again with more, and
+        failing that as a radius query.
         """
         rows = sum(segment.engine.count for segment in self.segments)
         noise = self.segments[0].engine.metric.noise
 
-        def answer(places: Array, batch: Any, slots: int) -> None:
-            wanted = Wanted(k, slots, TIE_STRETCH, noise) if with_ties else Wanted(k, k)
+        usual = tie_slots(k) if with_ties else k
+
+        def answer(places: Array, batch: Any, slots: int = usual) -> None:
+            wanted = Wanted(k, slots, TIE_TOLERANCE, noise) if with_ties else Wanted(k, k)
             collector = self._collect(batch, wanted, 1 if with_ties else k)
             distances, ids = collector.distances[:, :slots], collector.ids[:, :slots]
             if with_ties and slots <= rows and count_overflows(collector):
                 is_full = distances[:, -1] <= collector.bounds
                 again = np.flatnonzero(is_full)
-                more = min(TIE_GROWTH * slots, rows + 1)
-                for span in spans(len(again), SLOTS_PER_BATCH // more):
-                    answer(places[again[span]], batch[again[span]], more)
+                if slots == usual:
+                    for span in spans(len(again), SLOTS_PER_BATCH // (TIE_GROWTH * slots)):
+                        answer(places[again[span]], batch[again[span]], TIE_GROWTH * slots)
+                else:
+                    self._visit_within(places[again], batch[again], collector.bounds[again], use)
                 places, distances, ids = places[~is_full], distances[~is_full], ids[~is_full]
-            if len(places):
+            if len(places) and slots == usual:
                 use(places, Neighbourhoods.of(distances, ids))
+            elif len(places):  # most of so many slots hold nothing of use
+                is_tied = distances <= tie_reach(distances[:, [k - 1]], TIE_TOLERANCE, noise)
+                starts = np.append(0, is_tied.sum(axis=1).cumsum())
+                use(places, Neighbourhoods(starts, distances[is_tied], ids[is_tied]))
 
-        slots = tie_slots(k) if with_ties else k
-        self._run(lambda places, batch: answer(places, batch, slots), queries, slots, most)
+        self._run(answer, queries, usual, most)
+
+    def _visit_within(self, places: Array, queries: Any, radii: Array, use: Visitor) -> None:
+        """Hand over all ties, however many, for as many queries at a time as memory allows."""
+        alone, start, size = self._replace(n_jobs=1), 0, 1
+        rows = sum(segment.engine.count for segment in self.segments)
+        while start < len(places):
+            span = slice(start, start + max(size, ENTRIES_PER_BATCH // rows))
+            found = alone.within(queries[span], radii[span], copies=1, expected=min(rows, 1 << 14))
+            use(places[span], found)
+            start, size = (
+                span.stop,
+                min(2 * size, 1 + ENTRIES_PER_BATCH * len(radii[span]) // len(found.ids)),
+            )
 
     def count_within(self, queries: Any, radii: Array) -> Array:
         counts = np.empty(len(radii), np.int64)
@@ -130,19 +154,21 @@ class Searcher(NamedTuple):
         self._run(answer, queries, 16)
         return counts
 
-    def within(self, queries: Any, radii: Array) -> Neighbourhoods:
+    def within(
+        self, queries: Any, radii: Array, copies: int = NO_ID, expected: int = 256
+    ) -> Neighbourhoods:
+        """Find the ids within the radii. A batch with more than `expected` a query runs twice."""
         starts = np.zeros(len(radii) + 1, np.int64)
-        expected = 256  # neighbours of a query; a batch that finds more runs again
 
         def find(places: Array, batch: Any) -> tuple[Array, Any]:
             nonlocal expected
             collector = within_collector(radii[places], expected * len(places))
-            self._search(batch, NO_ID, collector)
+            self._search(batch, copies, collector)
             found = int(collector.found[0])
             expected = max(expected, 2 * found // len(places))
             if found >= len(collector.ids):
                 collector = within_collector(radii[places], found)
-                self._search(batch, NO_ID, collector)
+                self._search(batch, copies, collector)
             starts[places + 1] = collector.counts
             lists = {
                 name: getattr(collector, name)[:found].copy()
@@ -177,7 +203,7 @@ class Searcher(NamedTuple):
         self._search(batch, copies, collector)
         sort_slots(collector)
         if guessed:
-            reach = collector.distances[:, wanted.k - 1] * wanted.stretch + wanted.noise
+            reach = tie_reach(collector.distances[:, wanted.k - 1], wanted.tolerance, wanted.noise)
             missed = np.flatnonzero(reach > collector.bounds)
             if len(missed):
                 again = self._collect(batch[missed], wanted, copies, may_guess=False)

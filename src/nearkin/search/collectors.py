@@ -3,7 +3,7 @@
 `bounds[query]` is the distance past which a row is of no use. It only ever falls.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,12 +29,18 @@ NO_ID = np.iinfo(np.int64).max
 NO_IDS = np.empty(0, np.int64)
 
 
+@helper
+def tie_reach(distance: Any, tolerance: float, noise: float) -> Any:
+    """Return the largest distance that is tied with this one. A callable's may be negative."""
+    return distance + (abs(distance) * tolerance if tolerance else 0.0) + noise
+
+
 class Wanted(NamedTuple):
     """The k nearest rows and, in the slots after them, the rows tied with the k-th."""
 
     k: int
     slots: int
-    stretch: float = 1.0
+    tolerance: float = 0.0
     noise: float = 0.0
 
 
@@ -72,7 +78,9 @@ class FewNearest(NamedTuple):
     def lower_bound(self, query: int) -> None:
         at = unsigned(query)
         kth = self.distances[at, unsigned(self.wanted.k - 1)]
-        self.bounds[at] = smaller(self.bounds[at], kth * self.wanted.stretch + self.wanted.noise)
+        self.bounds[at] = smaller(
+            self.bounds[at], tie_reach(kth, self.wanted.tolerance, self.wanted.noise)
+        )
 
 
 @methods

@@ -179,6 +179,15 @@ class Index:
 
     # The estimators build on the methods below, which take queries that `accept` has returned.
 
+    def expect(self, rows: int, n_jobs: int | None) -> None:
+        """Make sure that the ids still are 0 to `rows` - 1, and take on a new thread count."""
+        store = self._store
+        if store.count != rows or store.next_id != rows:
+            raise ValueError("The estimator's index_ was changed from outside. Fit it again.")
+        if n_jobs != store.n_jobs:
+            check_n_jobs(n_jobs)
+            store.n_jobs = n_jobs
+
     def check_k(self, k: Any, is_self_query: bool = False) -> int:
         k, available = check_count(k, "k"), max(len(self) - is_self_query, 0)
         if k > available:

@@ -41,7 +41,7 @@ class PairwiseEngine(Engine):
         self.cost = {"callable": 0, "precomputed": 1}.get(metric.name, rows.shape[1]) * self.count
 
     def rows(self) -> Any:
-        return self.stored
+        return self.stored if isinstance(self.stored, np.ndarray) else self.stored.copy()
 
     def search(self, queries: Any, roster: Any, collector: Any, stride: int = 1) -> None:
         if isinstance(self.metric, GeneralMetric):

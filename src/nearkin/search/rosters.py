@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel, methods
 
+GOLDEN = 0.6180339887498949
 COPIES_WORTH_GROUPING = 2  # other copies of the average row
 
 
@@ -64,7 +65,19 @@ def _number_rows(words: Array, table: Array, groups: Array, firsts: Array) -> in
     return distinct
 
 
-def _group(rows: Array) -> tuple[Array, Array]:
+def _fingerprints(rows: Any) -> Array:
+    """Sum each sparse row with a factor for each column: copies get the same number."""
+    factors = 1 + rows.indices * GOLDEN % 1
+    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+    return np.bincount(owners, rows.data * np.sqrt(factors), rows.shape[0])
+
+
+def _group(rows: Any) -> tuple[Array, Array]:
+    if not isinstance(rows, np.ndarray):
+        marks = _fingerprints(rows)
+        groups, firsts = _group(marks[:, None])
+        differs = np.diff((rows != rows[firsts[groups]]).indptr) > 0  # these then stand alone
+        return _group(np.column_stack([marks, differs * np.arange(len(marks))]))
     table = np.full(2 << len(rows).bit_length(), -1, np.int32)
     groups, firsts = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
     distinct = _number_rows(frozen(rows.view(f"u{rows.itemsize}")), table, groups, firsts)
@@ -76,7 +89,7 @@ def scattered(count: int, size: int) -> Array:
     if size >= count:
         return np.arange(count)
     edges = np.arange(size + 1) * count // size
-    golden_fractions = np.arange(size) * 0.6180339887498949 % 1
+    golden_fractions = np.arange(size) * GOLDEN % 1
     return edges[:-1] + (golden_fractions * np.diff(edges)).astype(np.int64)
 
 
@@ -85,9 +98,9 @@ def _fractions() -> Array:
     return np.random.default_rng(0).random(1 << 15)
 
 
-def group_copies(rows: Array) -> tuple[Array, Array] | None:
+def group_copies(rows: Any) -> tuple[Array, Array] | None:
     """Return each row's group and each group's first row, if a sample shows many copies."""
-    count = len(rows)
+    count = rows.shape[0]
     if count < 64:
         return None
     # Truly random places, since copies often stand side by side.

@@ -22,7 +22,7 @@ class Segment:
         self.removed = 0
         self.ids = None if isinstance(ids, int) else ids  # grouped by the engine's rows
         self.starts: Array | None = None
-        comparable = isinstance(rows, np.ndarray) and not isinstance(metric, PrecomputedMetric)
+        comparable = not isinstance(metric, PrecomputedMetric)
         copies = group_copies(rows) if comparable else None
         self.has_copies = copies is not None
         if copies:
@@ -54,4 +54,4 @@ class Segment:
             return rows, self.first_id + np.arange(self.size) if self.ids is None else self.ids
         starts, ids = self.listing()
         order = np.argsort(ids)
-        return rows[np.repeat(np.arange(len(rows)), np.diff(starts))[order]], ids[order]
+        return rows[np.repeat(np.arange(rows.shape[0]), np.diff(starts))[order]], ids[order]

@@ -37,7 +37,7 @@ class Column:
 
     @cached_property
     def _keys(self) -> pl.Series:
-        return _keys(pl.Series(self.levels, dtype=pl.String))
+        return category_keys(pl.Series(self.levels, dtype=pl.String))
 
     def read(self, cells: Any) -> Array:
         """Return floats with NaN for missing cells or, for a category, codes."""
@@ -45,7 +45,9 @@ class Column:
         if not self.levels:
             return _as_floats(series)
         codes = pl.Series(np.arange(len(self.levels), dtype=np.int32))
-        known = _keys(series.cast(pl.String)).replace_strict(self._keys, codes, default=UNSEEN)
+        known = category_keys(series.cast(pl.String)).replace_strict(
+            self._keys, codes, default=UNSEEN
+        )
         return np.where(series.is_null().to_numpy(), MISSING, known.to_numpy())
 
     def show(self, values: Array) -> pl.Series:
@@ -78,7 +80,7 @@ def survey(name: str, cells: Any, is_category: bool) -> Survey:
     levels: list[str] = []
     if spelling.kind in ("text", "boolean"):
         names = series.cast(pl.String).drop_nulls().unique(maintain_order=True)
-        frame = pl.DataFrame({"key": _keys(names), "name": names})
+        frame = pl.DataFrame({"key": category_keys(names), "name": names})
         levels = frame.unique("key", keep="first").sort("key")["name"].to_list()
     column = Column(name, spelling, levels)
     if series.null_count() == len(series):
@@ -139,7 +141,7 @@ def _typed(series: pl.Series, spelling: Spelling) -> pl.Series:
     return parse(series.cast(pl.String), spelling)
 
 
-def _keys(names: pl.Series) -> pl.Series:
+def category_keys(names: pl.Series) -> pl.Series:
     """Drop what does not tell categories apart: case, padding, Unicode form, and 3 against 3.0."""
     plain = names.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
     return plain.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")

@@ -9,7 +9,7 @@ import polars as pl
 from nearkin._runtime.jit import Array
 from nearkin.models.counting import Count
 from nearkin.models.voting import Ballots, Electorate
-from nearkin.search.batches import TIE_STRETCH, Neighbourhoods
+from nearkin.search.batches import TIE_TOLERANCE, Neighbourhoods
 from nearkin.tables.recipes import Embedding
 
 MOST_TIED_LISTED = 100
@@ -47,8 +47,8 @@ class Explanation:
     interval: tuple[float, float] | None
 
     def __repr__(self) -> str:
-        reach = " (90% interval {:.4g} to {:.4g})".format(*self.interval) if self.interval else ""
-        shown = f"{self.prediction:.4g}" if self.interval else self.prediction
+        reach = " (90% interval {:.6g} to {:.6g})".format(*self.interval) if self.interval else ""
+        shown = f"{self.prediction:.6g}" if self.interval else self.prediction
         names, parts = list(self.parts.columns), self.parts.to_numpy()
         lines = [
             f"Prediction: {shown}{reach}",
@@ -85,13 +85,14 @@ def find_voters(model: Any, point: Array, vote_sizes: Array) -> Voters:
     """Count one query's vote with a column for each neighbour, which gives their shares."""
     index, k = model.index_, model.n_neighbors
     nearest = index.nearest(point, min(k + 1, len(index)))[0][0]
-    found = index.within(point, nearest[-1] * TIE_STRETCH)
+    stretch = 1 + TIE_TOLERANCE
+    found = index.within(point, nearest[-1] * stretch)
     places = np.arange(len(found.ids))
     ballots = Ballots.of(places[:, None], vote_sizes[found.ids, None])
     poll = model._poll(Neighbourhoods(found.starts, found.distances, places))
     votes = Count(Electorate.of(ballots, None), poll, k, len(places)).totals(k, model.weights)[0][0]
-    seated = np.count_nonzero(found.distances <= nearest[k - 1] * TIE_STRETCH)
-    is_tied = (found.distances * TIE_STRETCH >= nearest[k - 1]) & (seated > k)
+    seated = np.count_nonzero(found.distances <= nearest[k - 1] * stretch)
+    is_tied = (found.distances * stretch >= nearest[k - 1]) & (seated > k)
     listed = min(seated, k + MOST_TIED_LISTED)
     columns = found.ids, found.distances, votes / (votes.sum() or 1), is_tied
     ids, distances, shares, tied = (column[:listed] for column in columns)

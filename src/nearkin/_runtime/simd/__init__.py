@@ -23,6 +23,7 @@ from nearkin._runtime.simd.lanewise import (
     max_by_row,
     multiply_add,
     opaque,
+    rough_reciprocal,
     shift_in,
     smaller,
     splat,
@@ -31,6 +32,7 @@ from nearkin._runtime.simd.lanewise import (
 )
 from nearkin._runtime.simd.memory import (
     every,
+    gather_pairs,
     lanes_in,
     load,
     load_first,
@@ -60,6 +62,7 @@ __all__ = [
     "fold_max",
     "fold_min",
     "fold_sum",
+    "gather_pairs",
     "lanes_in",
     "larger",
     "largest_byte",
@@ -73,6 +76,7 @@ __all__ = [
     "opaque",
     "peek",
     "prefetch",
+    "rough_reciprocal",
     "shift_in",
     "smaller",
     "splat",

@@ -14,15 +14,19 @@ from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from nearkin._runtime.simd.target import IS_X86, REGISTER_BYTES
 from nearkin._runtime.simd.vector import (
     I1,
+    I16,
     I32,
     I64,
     Vector,
+    call,
     call_generic,
     coerce,
     common_type,
     constant,
+    join,
     lane_type,
     operation,
     pick,
@@ -131,6 +135,25 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 @operation
 def floor(_: Any, a: Any) -> Any:
     return _lanewise(lambda builder, _, value: call_generic(builder, "floor", value), a)
+
+
+@operation
+def rough_reciprocal(_: Any, vector: Any) -> Any:
+    """Return 1 / x for float32 lanes, to within 1 part in 2,000."""
+
+    def emit(builder: Any, _: Any, value: Any) -> Any:
+        if not IS_X86:
+            return builder.fdiv(repeat(builder, value.type.element(1), vector.lanes), value)
+        name = {16: "sse.rcp.ps", 32: "avx.rcp.ps.256", 64: "avx512.rcp14.ps.512"}[REGISTER_BYTES]
+        step = REGISTER_BYTES // 4
+        parts = [pick(builder, value, range(at, at + step)) for at in range(0, vector.lanes, step)]
+        kind = parts[0].type
+        unmasked = [kind(None), I16(-1)] if REGISTER_BYTES == 64 else []
+        return join(
+            builder, [call(builder, f"llvm.x86.{name}", kind, [part, *unmasked]) for part in parts]
+        )
+
+    return _lanewise(emit, vector)
 
 
 @operation

@@ -7,7 +7,18 @@ from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
-from nearkin._runtime.simd.vector import I8, I32, Vector, call, constant, operation, repeat, suffix
+from nearkin._runtime.simd.vector import (
+    I8,
+    I32,
+    I64,
+    Vector,
+    call,
+    constant,
+    operation,
+    pick,
+    repeat,
+    suffix,
+)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
@@ -76,6 +87,27 @@ def load_first(_: Any, array: Any, position: Any, lanes: Any, count: Any) -> Any
         return call(builder, f"llvm.masked.load.{suffix(kind)}.p0", kind, operands)
 
     return vector(array, types.intp, lanes, types.int32), emit
+
+
+@operation
+def gather_pairs(_: Any, array: Any, position: Any, offsets: Any, start: Any, lanes: Any) -> Any:
+    """Read the pairs of float32 at `position + offsets[start : start + lanes]` as two vectors."""
+    vector = Vector(array.dtype, constant(lanes))
+    result = types.UniTuple(vector, 2)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first = _address(context, builder, array, *args[:2])
+        places = _address(context, builder, offsets, *args[2:4])
+        pairs = ir.Constant(ir.VectorType(ir.DoubleType(), vector.lanes), ir.Undefined)
+        for lane in range(vector.lanes):  # plain loads beat the gather instructions of most chips
+            offset = builder.zext(builder.load(builder.gep(places, [I32(lane)])), I64)
+            address = builder.bitcast(builder.gep(first, [offset]), ir.DoubleType().as_pointer())
+            pairs = builder.insert_element(pairs, builder.load(address, align=4), I32(lane))
+        both = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * vector.lanes))
+        halves = [pick(builder, both, range(at, 2 * vector.lanes, 2)) for at in (0, 1)]
+        return context.make_tuple(builder, result, halves)
+
+    return result(array, types.intp, offsets, types.intp, lanes), emit
 
 
 @operation
