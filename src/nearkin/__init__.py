@@ -15,12 +15,16 @@ if TYPE_CHECKING:
     )
     from nearkin.models.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
     from nearkin.models.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
+    from nearkin.reduce.pca import PCA
+    from nearkin.reduce.tsne.estimator import TSNE
     from nearkin.search.index import Index
     from nearkin.search.kd_tree import KDTree
     from nearkin.tables.estimators import TableClassifier, TableRegressor
 
 # Names load on first use: scikit-learn alone takes about a second to import.
 _HOMES = {
+    "PCA": "reduce.pca",
+    "TSNE": "reduce.tsne.estimator",
     "KNeighborsClassifierCV": "models.selection",
     "KNeighborsRegressorCV": "models.selection",
     "TableClassifier": "tables.estimators",
@@ -41,6 +45,8 @@ _HOMES = {
 }
 
 __all__ = [
+    "PCA",
+    "TSNE",
     "Index",
     "KDTree",
     "KNeighborsClassifier",

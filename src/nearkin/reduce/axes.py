@@ -1,10 +1,20 @@
-"""The principal axes of a set of rows."""
+"""The principal axes of a set of rows, by a solver that suits its shape."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import spans
+from nearkin.reduce.products import Moments
+
+MOST_FOR_DIRECT = 1_500  # above this size, a few axes of a matrix are found by iteration
+MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
+MOST_FOR_FLOAT64 = 64  # columns; so few are limited by memory, and float32 would gain nothing
+BLOCK_VALUES = 1 << 22
 
 
 class Axes(NamedTuple):
@@ -14,13 +24,149 @@ class Axes(NamedTuple):
     total: float  # the same over all directions
 
 
-def principal_axes(rows: Array, count: int, n_jobs: int | None) -> Axes:
-    mean = rows.mean(axis=0)
-    centred = rows - mean
-    if len(rows) < rows.shape[1]:
-        _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
-        squares = lengths**2
+def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: bool = True) -> Axes:
+    """Find the `count` widest axes of dense or CSR rows.
+
+    Products square the rows' condition. If `is_careful`, axes too narrow to show in them are found
+    again in higher precision.
+    """
+    is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
+    if count < size // 4 and size > (MOST_FOR_GRAM if is_dense else MOST_FOR_DIRECT // 4):
+        return _by_iteration(rows, count)
+    if not is_dense:
+        return _of_sparse(rows, count, n_jobs)
+    solve = _of_tall if len(rows) >= rows.shape[1] else _of_wide
+    last = min(count, max(len(rows) - 1, 1)) - 1  # n rows span n - 1 directions
+    is_single = rows.dtype == np.float32 and size > MOST_FOR_FLOAT64
+    for dtype, resolution in [(np.float32, 1e-4), (np.float64, 1e-11)][not is_single :]:
+        found = solve(rows, count, dtype, n_jobs)
+        if not is_careful or found.squares[last] >= resolution * found.squares[0]:
+            return found
+    return _by_factoring(rows, count, found.mean)
+
+
+def axes_of(moments: Moments, count: int) -> Axes:
+    squares, vectors = _largest_eigenpairs(moments.scatter, count)
+    return Axes(moments.mean, vectors.T, squares, max(float(np.trace(moments.scatter)), 0.0))
+
+
+def _largest_eigenpairs(matrix: Any, count: int) -> tuple[Array, Array]:
+    size = matrix.shape[0]
+    is_formed = isinstance(matrix, np.ndarray)
+    if is_formed and not np.isfinite(matrix.diagonal()).all():
+        raise OverflowError
+    if not is_formed or (size > MOST_FOR_DIRECT and count < size // 16 and matrix.any()):
+        values, vectors = eigsh(
+            matrix, count, v0=np.random.default_rng(0).normal(size=size), tol=1e-10
+        )
     else:
-        squares, vectors = np.linalg.eigh(centred.T @ centred)
-        squares, axes = squares[::-1].clip(0), vectors.T[::-1]
-    return Axes(mean, axes[:count], squares[:count], float(squares.sum()))
+        few = (size - count, size - 1) if count < size // 4 else None
+        values, vectors = linalg.eigh(
+            matrix, subset_by_index=few, driver="evr" if few else "evd", check_finite=False
+        )
+    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+
+
+def _of_tall(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
+    return axes_of(Moments.of(rows, dtype, n_jobs), count)
+
+
+def _of_wide(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
+    """Decompose the rows' products with each other, which are fewer than those of the columns."""
+    blocks = spans(rows.shape[1], max(BLOCK_VALUES // 4 // len(rows), 1024))
+    mean, gram = np.empty(rows.shape[1]), np.zeros((len(rows), len(rows)))
+    for block in blocks:
+        # Taking a row off first leaves small values, whose mean loses nothing.
+        centred = np.subtract(rows[:, block], rows[0, block], dtype=dtype)
+        shift = np.ones(len(rows), dtype) @ centred / len(rows)
+        centred -= shift
+        mean[block] = rows[0, block] + shift.astype(np.float64)
+        gram += centred @ centred.T
+    squares, weights = _largest_eigenpairs(gram, count)
+    weights = np.ascontiguousarray((weights - weights.mean(axis=0)).T, dtype)
+    axes = np.hstack(
+        [
+            weights @ np.subtract(rows[:, block], mean[block].astype(dtype), dtype=dtype)
+            for block in blocks
+        ]
+    )
+    return Axes(mean, _unit_rows(axes.astype(np.float64), squares), squares, float(np.trace(gram)))
+
+
+def _unit_rows(axes: Array, squares: Array) -> Array:
+    """Scale axes to length 1. Those along which nothing varies become any that are orthogonal."""
+    if squares[-1] > 1e-6 * squares[0]:
+        return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    return np.linalg.qr(axes.T)[0].T
+
+
+def _by_factoring(rows: Array, count: int, mean: Array) -> Axes:
+    """Take singular values of the triangular factor, block by block, without any squaring."""
+    factor = np.empty((0, rows.shape[1]))
+    for block in spans(len(rows), max(4 * rows.shape[1], BLOCK_VALUES // 16 // rows.shape[1])):
+        factor = np.vstack([factor, rows[block] - mean])
+        if len(factor) > rows.shape[1]:
+            factor = np.linalg.qr(factor, mode="r")
+    _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
+    return Axes(mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
+
+
+def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
+    """Go dense: a block of rows at a time or, with few rows, just the columns in use."""
+    if rows.shape[0] < rows.shape[1]:
+        used = np.union1d(rows.indices, np.arange(rows.shape[0]))
+        found = principal_axes(rows[:, used].toarray(), count, n_jobs)
+        mean, axes = np.zeros(rows.shape[1]), np.zeros((count, rows.shape[1]))
+        mean[used], axes[:, used] = found.mean, found.axes
+        return found._replace(mean=mean, axes=axes)
+    return axes_of(moments_of(rows, n_jobs), count)
+
+
+def moments_of(rows: Any, n_jobs: int | None) -> Moments:
+    if isinstance(rows, np.ndarray):
+        return Moments.of(rows, np.float64, n_jobs)
+    blocks = spans(rows.shape[0], max(BLOCK_VALUES // rows.shape[1], 1024))
+    return functools.reduce(
+        Moments.merged, (moments_of(rows[block].toarray(), n_jobs) for block in blocks)
+    )
+
+
+def _by_iteration(rows: Any, count: int) -> Axes:
+    """Lanczos iteration on the scatter matrix, which is applied but never formed."""
+    length, width = rows.shape
+    if isinstance(rows, np.ndarray):
+        mean, blocks = (
+            rows.mean(axis=0, dtype=np.float64),
+            spans(length, BLOCK_VALUES // 32 // width),
+        )
+        total = sum(float(np.square(rows[block] - mean).sum()) for block in blocks)
+
+        def apply(vector: Array) -> Array:
+            return sum((part := rows[block] - mean).T @ (part @ vector) for block in blocks)  # type: ignore[return-value]
+    else:
+        mean = np.bincount(rows.indices, rows.data, width) / length
+        centred, rest = centre_full_columns(rows, mean)
+        total = float(centred.data @ centred.data - length * (rest @ rest))
+
+        def apply(vector: Array) -> Array:
+            return centred.T @ (centred @ vector) - rest * (length * (rest @ vector))
+
+    if not np.isfinite(total):
+        raise OverflowError
+    if total <= 0:
+        return Axes(mean, np.eye(count, width), np.zeros(count), 0.0)
+    squares, vectors = _largest_eigenpairs(
+        LinearOperator((width, width), apply, dtype=np.float64), count
+    )
+    return Axes(mean, vectors.T, squares, total)
+
+
+def centre_full_columns(rows: Any, mean: Array) -> tuple[Any, Array]:
+    """Centre the columns that a CSR matrix stores in full, and return the means still to take off.
+
+    Only such a column can have a mean that dwarfs its spread.
+    """
+    is_full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
+    centred = rows.astype(np.float64)
+    centred.data -= (mean * is_full)[rows.indices]
+    return centred, mean * ~is_full

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
-from nearkin._runtime.jit import Array, frozen, kernel
+from nearkin._runtime.jit import Array
 from nearkin.reduce.axes import principal_axes
 
 PROJECTIONS = ("none", "pca", "lda")
@@ -17,7 +17,7 @@ def learn_projection(name: str, points: Array, classes: Array, n_jobs: int | Non
     """Return the matrix that points are multiplied by, or None for no projection."""
     if name == "none":
         return None
-    found = principal_axes(points, min(*points.shape, MOST_AXES), n_jobs)
+    found = principal_axes(points, min(*points.shape, MOST_AXES), n_jobs, is_careful=False)
     if not found.total:
         return None
     if name == "pca":
@@ -25,25 +25,6 @@ def learn_projection(name: str, points: Array, classes: Array, n_jobs: int | Non
         return np.ascontiguousarray(found.axes[:kept].T)
     basis = found.axes[found.squares > 1e-10 * found.total].T
     return basis @ _discriminants((points - found.mean) @ basis, classes)
-
-
-@kernel
-def _multiply(points: Array, matrix: Array, products: Array) -> None:
-    for row in range(len(points)):
-        for axis in range(points.shape[1]):
-            value = points[row, axis]
-            if value != 0:
-                for column in range(matrix.shape[1]):
-                    products[row, column] += value * matrix[axis, column]
-
-
-def project_rows(points: Array, matrix: Array) -> Array:
-    """Multiply row by row. BLAS would round equal rows differently, and so break their tie."""
-    if matrix.shape[:-1] != points.shape[1:]:
-        raise ValueError(f"A projection of shape {matrix.shape} does not fit the points.")
-    products = np.zeros((len(points), matrix.shape[1]))
-    _multiply(frozen(points), frozen(np.ascontiguousarray(matrix)), products)
-    return products
 
 
 def _discriminants(centred: Array, classes: Array) -> Array:

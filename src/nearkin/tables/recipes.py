@@ -10,8 +10,9 @@ from nearkin.metrics.names import POWERS
 from nearkin.models.classifiers import KNeighborsClassifier
 from nearkin.models.regressors import KNeighborsRegressor
 from nearkin.models.targets import class_weights
+from nearkin.reduce.products import project
 from nearkin.tables.encoding import Encoder, Values
-from nearkin.tables.projection import learn_projection, project_rows
+from nearkin.tables.projection import learn_projection
 
 
 class Space(NamedTuple):
@@ -79,7 +80,9 @@ class Embedding(NamedTuple):
         return self.project(self.encoder.points(values))
 
     def project(self, points: Array) -> Array:
-        return points if self.projection is None else project_rows(points, self.projection)
+        if self.projection is None:
+            return points
+        return project(points, np.zeros(points.shape[1]), self.projection, np.float64, 1)
 
 
 def fit_voters(task: Task, points: Array, metric: str, voting: Voting) -> Any:

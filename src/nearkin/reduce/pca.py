@@ -1,0 +1,188 @@
+"""Principal component analysis, with scikit-learn's interface."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn import decomposition
+from sklearn.decomposition._pca import _infer_dimension
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import check_n_jobs
+from nearkin.models.base import keep_params
+from nearkin.reduce.axes import Axes, axes_of, centre_full_columns, moments_of, principal_axes
+from nearkin.reduce.products import Moments, project
+from nearkin.search.validation import NATIVE, as_rows, largest_magnitude
+
+
+class PCA(decomposition.PCA):  # type: ignore[misc]
+    """Project rows onto the directions in which they vary most.
+
+    Rows are centred before they are multiplied, in blocks, so large means cost no precision and
+    no full copy is made. The solver follows the shape of the data, and is never randomised.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        A number of components, or the share of the variance to exceed. By default, all.
+    whiten : bool, default=False
+        Scale each component to variance 1. One without variance stays 0.
+    n_jobs : int, optional
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted, and have no effect. The input is never changed.
+
+    Attributes
+    ----------
+    components_, explained_variance_, explained_variance_ratio_, singular_values_, mean_, \
+n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
+        As in scikit-learn, with its signs. `mean_` is always float64.
+    """
+
+    _moments: Moments | None = None
+
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: Any = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        keep_params(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.array_api_support = True, False
+        return tags
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Find the components of X, an array or a sparse matrix."""
+        rows, dtype = self._rows(X)
+        count = self._count_to_find(*rows.shape)
+        is_careful = not self._share()  # a share of the variance never needs the narrowest axes
+        with self._finite(rows):
+            found = principal_axes(rows, count, self.n_jobs, is_careful=is_careful)
+        self._keep(X, found, rows.shape[0], dtype)
+        self._moments = None
+        return self
+
+    def partial_fit(self, X: Any, y: object = None) -> Self:
+        """Add a batch of rows. The result is that of `fit` on all batches so far.
+
+        This keeps a matrix of columns by columns, which `fit` does not, so it cannot follow `fit`.
+        """
+        rows, dtype = self._rows(X)
+        if self._moments is not None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        elif hasattr(self, "components_"):
+            raise ValueError("partial_fit cannot add to the result of fit. Use it for every batch.")
+        with self._finite(rows):
+            moments = moments_of(rows, self.n_jobs)
+            moments = moments if self._moments is None else self._moments.merged(moments)
+            width = rows.shape[1]
+            wanted = self.n_components if isinstance(self.n_components, Integral) else 0
+            found = axes_of(moments, self._count_to_find(max(moments.rows, wanted), width))
+        self._keep(X, found, moments.rows, dtype)
+        self._moments = moments
+        return self
+
+    def fit_transform(self, X: Any, y: object = None) -> Array:
+        """Fit, and return the components of the same rows."""
+        return self.fit(X)._project(*self._rows(X))
+
+    def transform(self, X: Any) -> Array:
+        """Return the components of each row. A row's result does not depend on the others."""
+        check_is_fitted(self)
+        rows, dtype = self._rows(X)
+        validate_data(
+            self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
+        )
+        largest_magnitude(rows, "X", False, self.n_jobs)
+        return self._project(rows, dtype)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the rows that these components stand for."""
+        rows = super().inverse_transform(X)
+        return rows.astype(np.result_type(np.asarray(X), self.components_), copy=False)
+
+    def _rows(self, X: Any) -> tuple[Any, Any]:
+        """Return the rows and the type of the result. An array of any order is not copied."""
+        given = X.to_numpy() if hasattr(X, "to_numpy") else X
+        is_ready = isinstance(given, np.ndarray) and not np.ma.is_masked(given) and given.ndim == 2
+        rows = (
+            np.asarray(given)
+            if is_ready and given.dtype in NATIVE and given.size
+            else as_rows(given, "X")
+        )
+        return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
+
+    def _share(self) -> float:
+        return self.n_components if isinstance(self.n_components, float | np.floating) else 0.0
+
+    def _count_to_find(self, length: int, width: int) -> int:
+        self._validate_params()
+        check_n_jobs(self.n_jobs)
+        wanted, most = self.n_components, min(length, width)
+        if wanted == "mle" and length < width:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
+        if isinstance(wanted, Integral) and int(wanted) > most:
+            raise ValueError(
+                f"n_components={wanted} must be between 0 and min(n_samples, n_features)={most}."
+            )
+        return max(int(wanted), 1) if isinstance(wanted, Integral) else most
+
+    @contextmanager
+    def _finite(self, rows: Any) -> Iterator[None]:
+        """Name a bad value. It shows in the products, so good rows need no pass of their own."""
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                yield
+        except OverflowError:
+            peak = largest_magnitude(as_rows(rows, "X"), "X", False, self.n_jobs)
+            raise ValueError(
+                f"X holds a value of magnitude {peak:.3g}, whose square overflows."
+            ) from None
+
+    def _keep(self, X: Any, found: Axes, length: int, dtype: Any) -> None:
+        variances, total = found.squares / max(length - 1, 1), found.total / max(length - 1, 1)
+        ratios = variances / total if total else variances
+        count, most = len(variances), min(length, len(found.mean))
+        if self.n_components == "mle":
+            count = int(_infer_dimension(variances, length))
+        elif self._share():
+            count = min(int(np.searchsorted(ratios.cumsum(), self._share(), "right")) + 1, count)
+        elif self.n_components is not None:
+            count = int(self.n_components)
+        axes = found.axes[:count]
+        signs = np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=1)[:, None], axis=1))
+        validate_data(self, X, skip_check_array=True)
+        self.mean_, self.n_components_, self.n_samples_ = found.mean, count, length
+        self.components_ = np.ascontiguousarray(axes * signs, dtype)
+        self.explained_variance_ = variances[:count].astype(dtype)
+        self.explained_variance_ratio_ = ratios[:count].astype(dtype)
+        self.singular_values_ = np.sqrt(found.squares[:count]).astype(dtype)
+        rest = (
+            variances[count:].sum() if len(variances) >= most else total - variances[:count].sum()
+        )
+        self.noise_variance_ = max(float(rest), 0.0) / (most - count) if count < most else 0.0
+
+    def _project(self, rows: Any, dtype: Any) -> Array:
+        matrix = self.components_.T.astype(np.float64)
+        if self.whiten:
+            spreads = np.sqrt(self.explained_variance_, dtype=np.float64)
+            # Rounding alone must not be blown up to variance 1.
+            floor = spreads.max(initial=0) * len(matrix) * np.finfo(np.float64).eps
+            matrix /= np.where(spreads > floor, spreads, np.inf)
+        if isinstance(rows, np.ndarray):
+            return project(rows, self.mean_, matrix, dtype, self.n_jobs)
+        centred, rest = centre_full_columns(rows, self.mean_)
+        return (centred @ matrix - rest @ matrix).astype(dtype, copy=False)

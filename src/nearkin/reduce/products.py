@@ -1,0 +1,200 @@
+"""Matrix products of centred rows, block by block, with no centred copy of the whole.
+
+Centring comes before multiplying, so large means cost no precision. Unlike BLAS, the kernel gives
+a row the same result wherever it stands, and runs on our own threads beside the centring.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, aligned_empty, frozen, helper, kernel, subroutine
+from nearkin._runtime.pool import run_all, spans
+from nearkin._runtime.simd import (
+    TILE_BYTES,
+    Lanes,
+    convert,
+    lanes_in,
+    load,
+    load_first,
+    multiply_add,
+    peek,
+    splat,
+    store,
+    store_first,
+)
+from nearkin.search.rosters import scattered
+
+TILE_ROWS = 6
+BLOCK_ROWS = 32 * TILE_ROWS  # so few products add up in float32 with little loss
+MOST_TASKS = 16
+TASK_BYTES = 1 << 28  # for all tasks' partial sums
+
+
+@helper
+def _centre(rows: Array, origin: Array, block: Array) -> None:
+    """Write rows less the origin. The block's further columns are left alone."""
+    width, lanes = rows.shape[1], lanes_in(block, 64)
+    for row in range(len(rows)):
+        for axis in range(0, width, lanes):
+            values = convert(load_first(rows, row * width + axis, lanes, width - axis), block)
+            store(block, row * block.shape[1] + axis, values - load(origin, axis, lanes))
+
+
+@subroutine
+def _tile(
+    left: Array,
+    first: int,
+    row_step: int,
+    step: int,
+    right: Array,
+    column: int,
+    depth: int,
+    tile: Array,
+) -> None:
+    """Multiply six rows of `left`, given by their strides, with one vector of `right`'s columns."""
+    lanes = lanes_in(right, TILE_BYTES)
+    t0 = t1 = t2 = t3 = t4 = t5 = convert(splat(0.0, lanes), right)
+    for inner in range(depth):
+        values, at = load(right, inner * right.shape[1] + column, lanes), first + inner * step
+        t0 = multiply_add(values, peek(left, at), t0)
+        t1 = multiply_add(values, peek(left, at + row_step), t1)
+        t2 = multiply_add(values, peek(left, at + 2 * row_step), t2)
+        t3 = multiply_add(values, peek(left, at + 3 * row_step), t3)
+        t4 = multiply_add(values, peek(left, at + 4 * row_step), t4)
+        t5 = multiply_add(values, peek(left, at + 5 * row_step), t5)
+    for row, totals in enumerate((t0, t1, t2, t3, t4, t5)):
+        store(tile, row * lanes, totals)
+
+
+@kernel
+def _add_scatter(
+    rows: Array, origin: Array, block: Array, tile: Array, scatter: Array, sums: Array
+) -> None:
+    """Add the centred rows to `sums`, and their products to the upper triangle of `scatter`."""
+    width, lanes, pitch = rows.shape[1], lanes_in(block, TILE_BYTES), block.shape[1]
+    for start in range(0, len(rows), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(rows) - start)
+        _centre(rows[start : start + count], origin, block)
+        for column in range(0, width, lanes):
+            totals = convert(splat(0.0, lanes), block)
+            for row in range(count):
+                totals = totals + load(block, row * pitch + column, lanes)
+            _add_into(sums, column, totals, lanes)
+            for axis in range(0, min(width, column + lanes), TILE_ROWS):
+                _tile(block, axis, 1, pitch, block, column, count, tile)
+                for row in range(TILE_ROWS):
+                    _add_into(
+                        scatter,
+                        (axis + row) * pitch + column,
+                        load(tile, row * lanes, lanes),
+                        lanes,
+                    )
+
+
+@helper
+def _add_into(array: Array, position: int, values: Lanes, lanes: int) -> None:
+    store(array, position, load(array, position, lanes) + convert(values, array))
+
+
+@kernel
+def _project(
+    rows: Array, origin: Array, matrix: Array, block: Array, tile: Array, products: Array
+) -> None:
+    lanes, pitch, outputs = lanes_in(block, TILE_BYTES), block.shape[1], products.shape[1]
+    for start in range(0, len(rows), TILE_ROWS):
+        count = min(TILE_ROWS, len(rows) - start)
+        _centre(rows[start : start + count], origin, block)
+        for column in range(0, outputs, lanes):
+            _tile(block, 0, pitch, 1, matrix, column, rows.shape[1], tile)
+            for row in range(count):
+                store_first(
+                    products,
+                    (start + row) * outputs + column,
+                    load(tile, row * lanes, lanes),
+                    outputs - column,
+                )
+
+
+def _padded(array: Array, dtype: Any) -> Array:
+    """Copy with zeros after each row: whole vectors, and an odd number of cache lines."""
+    lanes = TILE_BYTES // np.dtype(dtype).itemsize
+    pitch = -(-array.shape[-1] // lanes) * lanes + 64 // np.dtype(dtype).itemsize
+    padded = aligned_empty((*array.shape[:-1], pitch), dtype)
+    padded[..., array.shape[-1] :] = 0
+    padded[..., : array.shape[-1]] = array
+    return padded
+
+
+def _scratch(rows: int, width: int, dtype: Any) -> tuple[Array, Array]:
+    tile = aligned_empty((TILE_ROWS, TILE_BYTES // np.dtype(dtype).itemsize), dtype)
+    return _padded(np.zeros((rows, width), dtype), dtype), tile
+
+
+def _chunks(rows: Array, span: slice) -> Any:
+    """Yield C-ordered pieces of some rows, each quick enough to notice Ctrl-C after."""
+    part = rows[span]
+    for piece in spans(len(part), BLOCK_ROWS * max(1, (1 << 13) // rows.shape[1])):
+        yield frozen(np.ascontiguousarray(part[piece]))
+
+
+class Moments(NamedTuple):
+    rows: int
+    mean: Array
+    scatter: Array  # the sum of the outer products of the centred rows
+
+    @staticmethod
+    def of(rows: Array, dtype: Any, n_jobs: int | None) -> "Moments":
+        """Multiply in `dtype`, and add up in float64. The thread count changes no result."""
+        count, width = rows.shape
+        # One pass is enough: what a rough centre misses is small, and is taken off afterwards.
+        sample = rows[scattered(count, 256)].astype(np.float64)
+        origin = _padded(sample[0] + (sample - sample[0]).mean(axis=0), dtype)
+
+        def add_up(span: slice) -> tuple[Array, Array]:
+            block, tile = _scratch(BLOCK_ROWS, width, dtype)
+            scatter, sums = np.zeros((width + TILE_ROWS, len(origin))), np.zeros(len(origin))
+            for chunk in _chunks(rows, span):
+                _add_scatter(chunk, origin, block, tile, scatter, sums)
+            return scatter[:width, :width], sums[:width]
+
+        tasks = min(MOST_TASKS, TASK_BYTES // (8 * width**2), count // (16 * width))
+        parts = run_all(add_up, spans(count, -(-count // max(tasks // 2 * 2, 2))), n_jobs)
+        upper, shift = (
+            np.triu(sum(part[0] for part in parts)),
+            sum(part[1] for part in parts) / count,
+        )
+        scatter = upper + np.triu(upper, 1).T - count * np.outer(shift, shift)
+        return Moments(count, origin[:width] + shift, scatter)
+
+    def merged(self, other: "Moments") -> "Moments":
+        rows, gap = self.rows + other.rows, other.mean - self.mean
+        between = np.outer(gap, gap) * (self.rows * other.rows / rows)
+        return Moments(
+            rows, self.mean + gap * (other.rows / rows), self.scatter + other.scatter + between
+        )
+
+
+def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int | None) -> Array:
+    """Return `(rows - origin) @ matrix`."""
+    if matrix.ndim != 2 or not rows.shape[1] == len(origin) == len(matrix):
+        raise ValueError(f"A matrix of shape {matrix.shape} does not fit {rows.shape[1]} columns.")
+    products = np.empty((len(rows), matrix.shape[1]), dtype)
+    near_origin, padded = _padded(origin, dtype), _padded(matrix, dtype)
+    correction = ((near_origin[: len(origin)] - origin) @ matrix).astype(dtype)  # for float32
+
+    def multiply(span: slice) -> None:
+        block, tile = _scratch(TILE_ROWS, len(origin), dtype)
+        _project(
+            frozen(np.ascontiguousarray(rows[span])),
+            near_origin,
+            padded,
+            block,
+            tile,
+            products[span],
+        )
+        if correction.any():
+            products[span] += correction
+
+    run_all(multiply, spans(len(rows), TILE_ROWS * max(1, (1 << 16) // len(origin))), n_jobs)
+    return products

@@ -1,0 +1,1 @@
+"""t-SNE: one module for each stage."""
