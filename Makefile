@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL_TESTS := tests/runtime/test_simd.py tests/search/test_exactness.py tests/metrics/test_screens.py
-PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex
+KERNEL_TESTS := tests/runtime/test_simd.py tests/search/test_exactness.py \
+	tests/metrics/test_screens.py tests/reduce/test_kernels.py
+PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex openTSNE tsne-h2pack pandas
 
 .PHONY: demo test lint test-unit test-targets test-sklearn benchmark
 
@@ -29,7 +30,8 @@ test-targets: $(VENV)/installed-dev
 # scikit-learn's own tests, run on our classes.
 test-sklearn: $(VENV)/installed-dev
 	SKLEARN_RUN_FLOAT32_TESTS=1 $(BIN)/pytest -q -n auto -c tests/drop_in/pytest.ini -p rebinding --pyargs \
-		sklearn.neighbors.tests.test_neighbors
+		sklearn.neighbors.tests.test_neighbors sklearn.decomposition.tests.test_pca \
+		sklearn.manifold.tests.test_t_sne
 
 benchmark: $(VENV)/installed
 	-for peer in $(PEERS); do $(BIN)/pip install -q $$peer; done

@@ -59,11 +59,14 @@ def documents(rows, queries):
     return _split(counts, queries)
 
 
+def path(name):
+    if not (_folder() / name).exists():
+        raise Unavailable(f"needs {name} in the --data folder")
+    return _folder() / name
+
+
 def load(name):
-    path = _folder() / f"{name}.npz"
-    if not path.exists():
-        raise Unavailable(f"needs {path.name} in the --data folder")
-    return np.load(path)
+    return np.load(path(f"{name}.npz"))
 
 
 def table(name, share=0.2):
@@ -80,7 +83,7 @@ def fashion(queries=10_000):
     """Fashion-MNIST as float32, which every peer takes."""
     for folder in (_folder(), DEBIAN_FASHION):
         paths = [folder / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
-        if all(path.exists() for path in paths):
+        if all(each.exists() for each in paths):
             pixels = (
                 np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8, offset=16) for p in paths
             )

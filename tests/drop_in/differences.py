@@ -1,11 +1,13 @@
 """The tests of scikit-learn that nearkin is not meant to pass. docs/scikit-learn.md explains."""
 
 # These read private attributes.
-INTERNAL = {"test_auto_algorithm"}
+INTERNAL = {"test_auto_algorithm", "test_pca_svd_solver_auto"}
 
 ACCEPTED = "scikit-learn refuses or warns of this input, and nearkin answers it"
 ORDER = "radius neighbours come ordered by distance, not by position"
 WORDING = "the same error in other words"
+SOLVER = "a limit of one of scikit-learn's solvers; svd_solver has no effect here"
+PRINTED = "it parses the text that verbose prints"
 INDEFINITE = "the test's Mahalanobis matrix is indefinite, so it defines no distance"
 
 # By name, in which * stands for any text.
@@ -21,6 +23,20 @@ DIFFERENCES = {
         for name in ("haversine", "minkowski", "seuclidean", "mahalanobis")
     },
     "test_*neighbors_brute_backend[*-mahalanobis]": INDEFINITE,
+    "test_n_components_mle_error": SOLVER,
+    "test_n_components_none": SOLVER,
+    "test_pca_validation": SOLVER,
+    "test_sparse_pca_solver_error": SOLVER,
+    "test_accessible_kl_divergence": PRINTED,
+    "test_n_iter_without_progress": PRINTED,
+    "test_verbose": PRINTED,
+    "test_max_iter_used": "n_iter_ counts the steps; scikit-learn's is one less",
+    "test_pca_initialization_not_compatible_with_precomputed_kernel": ACCEPTED,
+    "test_tsne_with_mahalanobis_distance": ACCEPTED,
+    "test_bad_precomputed_distances": WORDING,
+    "test_exact_no_precomputed_sparse": WORDING,
+    "test_n_components_range": WORDING,
+    "test_non_positive_computed_distances": WORDING,
     "test_KNeighborsClassifier_raise_on_all_zero_weights": WORDING,
     "test_nearest_neighbors_validate_params": WORDING,
     "test_neighbors_validate_parameters": "haversine's two columns are checked at fit, not later",

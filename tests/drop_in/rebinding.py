@@ -9,7 +9,7 @@ from differences import DIFFERENCES, INTERNAL
 import nearkin
 from nearkin.models.base import KNeighborsMixin
 
-MODULES = ["sklearn.neighbors"]
+MODULES = ["sklearn.neighbors", "sklearn.decomposition", "sklearn.manifold"]
 
 for module in map(importlib.import_module, MODULES):
     for name in set(nearkin.__all__) & set(module.__all__) - {"KDTree"}:

@@ -43,6 +43,8 @@ MAKERS = {
     ),
     "search": lambda: nearkin.KNeighborsClassifierCV([1, 5], cv=KFold(2)).fit(X, LABELS),
     "table_classifier": lambda: nearkin.TableClassifier(projection="lda", cv=2).fit(FRAME, LABELS),
+    "pca": lambda: nearkin.PCA(2, whiten=True).partial_fit(X[:9]).partial_fit(X[9:]),
+    "tsne": lambda: nearkin.TSNE(perplexity=5, random_state=0).fit(X),
     "table_regressor": lambda: nearkin.TableRegressor(cv=2).fit(FRAME, X[:, 1]),
 }
 
@@ -63,6 +65,8 @@ def answers(model):
         found = model.predict(Q), getattr(model, "predict_proba", model.predict)(Q)
     elif hasattr(model, "kneighbors"):
         found = model.kneighbors(Q)
+    elif hasattr(model, "embedding_"):  # placing other rows rounds differently on each processor
+        found = model.embedding_, model.transform(X[:3]), model.kl_divergence_
     else:
         found = [model.transform(Q)]
     return [value for part in found for value in np.ravel(part).tolist()]

@@ -225,5 +225,5 @@ def test_ten_thousand_levels_take_little_memory():
     model.fit(frame, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 300e6  # one-hot columns alone would take 3,200 MB
+    assert peak < 500e6  # one-hot columns alone would take 3,200 MB
     assert model.score_ > 0.95

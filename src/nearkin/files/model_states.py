@@ -20,9 +20,15 @@ State: TypeAlias = dict[str, Any]
 # These only steer a later fit, so a model is whole without them.
 FIT_ONLY = ("cv", "scoring", "random_state", "callback")
 TABLE_REPORT = (
-    "n_features_in_", "score_", "score_error_", "baseline_", "n_scored_", "contrast_", "trials_",
+    "score_", "score_error_", "baseline_", "n_scored_", "contrast_", "trials_",
     "k_scores_", "recall_", "errors_",
 )  # fmt: skip
+PCA_RESULTS = (
+    "components_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "mean_",
+    "n_components_", "n_samples_", "noise_variance_",
+)  # fmt: skip
+MAP_RESULTS = ("embedding_", "kl_divergence_", "n_iter_", "learning_rate_")
+COLUMNS = ("n_features_in_", "feature_names_in_")
 
 
 def state_of(model: Any) -> State:
@@ -152,7 +158,6 @@ def _restore_search(cls: Any, state: State) -> Any:
 
 def _table_state(model: Any) -> State:
     task, (encoder, projection) = model._task, model._embedding
-    report = {name: getattr(model, name) for name in TABLE_REPORT if hasattr(model, name)}
     return {
         **_params(model),
         "columns": [dataclasses.asdict(column) for column in model._schema.columns],
@@ -166,7 +171,7 @@ def _table_state(model: Any) -> State:
         "space": model._space._asdict(),
         "voting": model._voting._asdict(),
         "scoring": model.scoring_ if isinstance(model.scoring_, str) else "custom score",
-        "report": report,
+        "fitted": _attributes(model, TABLE_REPORT),
     }
 
 
@@ -178,7 +183,7 @@ def _restore_table(cls: Any, state: State) -> Any:
     from nearkin.tables.recipes import Embedding, Space, Task, Voting
     from nearkin.tables.schema import Schema
 
-    model = _construct(cls, state)
+    model = _with_attributes(cls, state, TABLE_REPORT)
     columns = [
         Column(each["name"], Spelling(**each["spelling"]), each["levels"])
         for each in state["columns"]
@@ -190,8 +195,53 @@ def _restore_table(cls: Any, state: State) -> Any:
     model._assemble(
         Schema(columns, state["left_out"]), task, embedding, *choices, embedding.points(values)
     )
-    report = {name: value for name, value in state["report"].items() if name in TABLE_REPORT}
-    vars(model).update(report, scoring_=state["scoring"])
+    model.scoring_ = state["scoring"]
+    return model
+
+
+def _attributes(model: Any, names: tuple[str, ...]) -> State:
+    return {name: getattr(model, name) for name in (*names, *COLUMNS) if hasattr(model, name)}
+
+
+def _with_attributes(cls: Any, state: State, names: tuple[str, ...]) -> Any:
+    model = _construct(cls, state)
+    vars(model).update(
+        {name: state["fitted"][name] for name in (*names, *COLUMNS) if name in state["fitted"]}
+    )
+    return model
+
+
+def _pca_state(model: Any) -> State:
+    return {**_params(model), "fitted": _attributes(model, PCA_RESULTS), "moments": model._moments}
+
+
+def _restore_pca(cls: Any, state: State) -> Any:
+    model = _with_attributes(cls, state, PCA_RESULTS)
+    if model.components_.shape != (model.n_components_, len(model.mean_)):
+        raise ValueError("The components do not match the mean.")
+    if state["moments"] is not None:
+        model._moments = import_module("nearkin.reduce.products").Moments(*state["moments"])
+    return model
+
+
+def _map_state(model: Any) -> State:
+    return {
+        **_params(model),
+        "fitted": _attributes(model, MAP_RESULTS),
+        "index": _index_state(model._index),
+    }
+
+
+def _restore_map(cls: Any, state: State) -> Any:
+    model = _with_attributes(cls, state, MAP_RESULTS)
+    model._index = Index(state["index"]["rows"], n_jobs=model.n_jobs, **state["index"]["options"])
+    rows, dimensions = model.embedding_.shape
+    if (
+        rows != len(model._index)
+        or not 1 <= dimensions <= 3
+        or not (abs(model.embedding_) < 1e12).all()
+    ):
+        raise ValueError("The map does not match its rows.")
     return model
 
 
@@ -201,6 +251,8 @@ NEIGHBORS = (
 )  # fmt: skip
 KINDS: dict[str, tuple[Callable[[Any], State], Callable[[Any, State], Any]]] = {
     "Index": (_index_state, _restore_index),
+    "PCA": (_pca_state, _restore_pca),
+    "TSNE": (_map_state, _restore_map),
     "KDTree": (_tree_state, _restore_tree),
     **dict.fromkeys(NEIGHBORS, (_neighbors_state, _restore_neighbors)),
     **dict.fromkeys(

@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from nearkin.metrics.names import POWERS, MetricName
-from nearkin.search.batches import Neighbourhoods
 from nearkin.search.index import Index
+from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.validation import WrongType, as_rows, check_count
 
 # One tree serves every metric that a ball tree would, where the planner finds it the faster.

@@ -9,9 +9,10 @@ import numpy as np
 from nearkin._runtime.jit import Array, bind
 from nearkin.models.voting import Electorate, Poll, count_votes, seat_distances
 from nearkin.models.weighting import EQUAL, Weights, is_uniform, seat_weights, seats_needed
-from nearkin.search.batches import TIE_TOLERANCE, Neighbourhoods, tie_slots
+from nearkin.search.batches import TIE_TOLERANCE, tie_slots
 from nearkin.search.collectors import NO_IDS, Wanted, count_overflows
 from nearkin.search.index import Index
+from nearkin.search.neighbourhoods import Neighbourhoods
 
 Decision: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 """A kernel that turns totals into outcomes, and its arguments, of which the outcomes are last."""

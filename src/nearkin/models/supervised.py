@@ -12,8 +12,9 @@ from nearkin.models.counting import Booth, Count, Decision, add_up
 from nearkin.models.targets import as_sample_weights, as_targets
 from nearkin.models.voting import Ballots, Electorate, Poll
 from nearkin.models.weighting import Weights, check_weights, radius_weights, seats_needed
-from nearkin.search.batches import TIE_TOLERANCE, Neighbourhoods, Visitor
+from nearkin.search.batches import TIE_TOLERANCE, Visitor
 from nearkin.search.collectors import NO_IDS
+from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.single import Shelf
 
 Use: TypeAlias = Callable[[Any, Array, Array], None]

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from nearkin._runtime.jit import Array, helper, kernel, unsigned
 from nearkin._runtime.simd import opaque, peek, smaller
-from nearkin.search.batches import Neighbourhoods
 from nearkin.search.collectors import NO_ID, NO_IDS, tie_reach
+from nearkin.search.neighbourhoods import Neighbourhoods
 
 VOTE_TOLERANCE = 1e-11  # relative; weights inherit the rounding of distances that count as tied
 

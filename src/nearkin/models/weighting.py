@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearkin._runtime.jit import Array, helper, kernel
-from nearkin.search.batches import Neighbourhoods
+from nearkin.search.neighbourhoods import Neighbourhoods
 
 Weights: TypeAlias = str | Callable[[Array], Any] | None
 

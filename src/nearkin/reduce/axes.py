@@ -4,14 +4,13 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import LinearOperator
 
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
+from nearkin.reduce.eigen import MOST_FOR_DIRECT, largest_eigenpairs
 from nearkin.reduce.products import Moments
 
-MOST_FOR_DIRECT = 1_500  # above this size, a few axes of a matrix are found by iteration
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
 MOST_FOR_FLOAT64 = 64  # columns; so few are limited by memory, and float32 would gain nothing
 BLOCK_VALUES = 1 << 22
@@ -22,6 +21,7 @@ class Axes(NamedTuple):
     axes: Array  # a unit row for each, the widest first
     squares: Array  # the sum of the rows' squared deviations along each
     total: float  # the same over all directions
+    moments: Moments | None = None  # if the solver formed them
 
 
 def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: bool = True) -> Axes:
@@ -42,29 +42,14 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
         found = solve(rows, count, dtype, n_jobs)
         if not is_careful or found.squares[last] >= resolution * found.squares[0]:
             return found
-    return _by_factoring(rows, count, found.mean)
+    return _by_factoring(rows, count, found.mean)._replace(moments=found.moments)
 
 
 def axes_of(moments: Moments, count: int) -> Axes:
-    squares, vectors = _largest_eigenpairs(moments.scatter, count)
-    return Axes(moments.mean, vectors.T, squares, max(float(np.trace(moments.scatter)), 0.0))
-
-
-def _largest_eigenpairs(matrix: Any, count: int) -> tuple[Array, Array]:
-    size = matrix.shape[0]
-    is_formed = isinstance(matrix, np.ndarray)
-    if is_formed and not np.isfinite(matrix.diagonal()).all():
-        raise OverflowError
-    if not is_formed or (size > MOST_FOR_DIRECT and count < size // 16 and matrix.any()):
-        values, vectors = eigsh(
-            matrix, count, v0=np.random.default_rng(0).normal(size=size), tol=1e-10
-        )
-    else:
-        few = (size - count, size - 1) if count < size // 4 else None
-        values, vectors = linalg.eigh(
-            matrix, subset_by_index=few, driver="evr" if few else "evd", check_finite=False
-        )
-    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+    squares, vectors = largest_eigenpairs(moments.scatter, count)
+    return Axes(
+        moments.mean, vectors.T, squares, max(float(np.trace(moments.scatter)), 0.0), moments
+    )
 
 
 def _of_tall(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
@@ -82,7 +67,7 @@ def _of_wide(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
         centred -= shift
         mean[block] = rows[0, block] + shift.astype(np.float64)
         gram += centred @ centred.T
-    squares, weights = _largest_eigenpairs(gram, count)
+    squares, weights = largest_eigenpairs(gram, count)
     weights = np.ascontiguousarray((weights - weights.mean(axis=0)).T, dtype)
     axes = np.hstack(
         [
@@ -118,7 +103,7 @@ def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
         found = principal_axes(rows[:, used].toarray(), count, n_jobs)
         mean, axes = np.zeros(rows.shape[1]), np.zeros((count, rows.shape[1]))
         mean[used], axes[:, used] = found.mean, found.axes
-        return found._replace(mean=mean, axes=axes)
+        return Axes(mean, axes, found.squares, found.total)
     return axes_of(moments_of(rows, n_jobs), count)
 
 
@@ -155,7 +140,7 @@ def _by_iteration(rows: Any, count: int) -> Axes:
         raise OverflowError
     if total <= 0:
         return Axes(mean, np.eye(count, width), np.zeros(count), 0.0)
-    squares, vectors = _largest_eigenpairs(
+    squares, vectors = largest_eigenpairs(
         LinearOperator((width, width), apply, dtype=np.float64), count
     )
     return Axes(mean, vectors.T, squares, total)

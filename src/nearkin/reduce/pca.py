@@ -72,19 +72,20 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         with self._finite(rows):
             found = principal_axes(rows, count, self.n_jobs, is_careful=is_careful)
         self._keep(X, found, rows.shape[0], dtype)
-        self._moments = None
         return self
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
         """Add a batch of rows. The result is that of `fit` on all batches so far.
 
-        This keeps a matrix of columns by columns, which `fit` does not, so it cannot follow `fit`.
+        It needs a matrix of columns by columns, which `fit` keeps only for tall data.
         """
         rows, dtype = self._rows(X)
         if self._moments is not None:
             validate_data(self, X, reset=False, skip_check_array=True)
         elif hasattr(self, "components_"):
-            raise ValueError("partial_fit cannot add to the result of fit. Use it for every batch.")
+            raise ValueError(
+                "partial_fit cannot follow a fit on wide data. Use it for every batch."
+            )
         with self._finite(rows):
             moments = moments_of(rows, self.n_jobs)
             moments = moments if self._moments is None else self._moments.merged(moments)
@@ -92,7 +93,6 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             wanted = self.n_components if isinstance(self.n_components, Integral) else 0
             found = axes_of(moments, self._count_to_find(max(moments.rows, wanted), width))
         self._keep(X, found, moments.rows, dtype)
-        self._moments = moments
         return self
 
     def fit_transform(self, X: Any, y: object = None) -> Array:
@@ -165,6 +165,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         axes = found.axes[:count]
         signs = np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=1)[:, None], axis=1))
         validate_data(self, X, skip_check_array=True)
+        self._moments = found.moments
         self.mean_, self.n_components_, self.n_samples_ = found.mean, count, length
         self.components_ = np.ascontiguousarray(axes * signs, dtype)
         self.explained_variance_ = variances[:count].astype(dtype)

@@ -20,6 +20,7 @@ from nearkin.search.collectors import (
     write_nearest,
     write_within,
 )
+from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.segment import Segment
 
 Result = TypeVar("Result")
@@ -30,50 +31,6 @@ SLOTS_PER_BATCH = 1 << 17
 TIE_TOLERANCE = 2.0**-40  # relative
 TIE_GROWTH = 8
 ENTRIES_PER_BATCH = 1 << 20
-
-
-class Neighbourhoods(NamedTuple):
-    """Query i has the neighbours `starts[i]` to `starts[i + 1]`, by distance and then by id."""
-
-    starts: Array
-    distances: Array
-    ids: Array
-
-    @staticmethod
-    def of(distances: Array, ids: Array) -> "Neighbourhoods":
-        """Flatten arrays that have a row for each query."""
-        return Neighbourhoods(
-            np.arange(0, ids.size + 1, ids.shape[1]), distances.ravel(), ids.ravel()
-        )
-
-    @staticmethod
-    def joined(batches: Sequence[tuple[Array, "Neighbourhoods"]]) -> "Neighbourhoods":
-        """Put the batches of `Searcher.visit`, given with their places, in the queries' order."""
-        starts = np.zeros(sum(len(places) for places, _ in batches) + 1, np.int64)
-        for places, found in batches:
-            starts[places + 1] = np.diff(found.starts)
-        np.cumsum(starts, out=starts)
-        distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
-        for places, found in batches:
-            shifts = np.repeat(starts[places] - found.starts[:-1], np.diff(found.starts))
-            entries = shifts + np.arange(len(shifts))
-            distances[entries], ids[entries] = found.distances, found.ids
-        return Neighbourhoods(starts, distances, ids)
-
-    def without(self, own_ids: Array) -> "Neighbourhoods":
-        """Leave each query's own id out."""
-        kept = self.ids != np.repeat(own_ids, np.diff(self.starts))
-        starts = self.starts - np.searchsorted(np.flatnonzero(~kept), self.starts)
-        return Neighbourhoods(starts, self.distances[kept], self.ids[kept])
-
-    def split(self) -> tuple[Array, Array]:
-        """Return the distances and the ids as object arrays with an array for each query."""
-        edges = self.starts.tolist()
-        distances, ids = (
-            np.fromiter(map(flat.__getitem__, map(slice, edges, edges[1:])), object, len(edges) - 1)
-            for flat in (self.distances, self.ids)
-        )
-        return distances, ids
 
 
 Visitor: TypeAlias = Callable[[Array, Neighbourhoods], None]
@@ -103,37 +60,43 @@ class Searcher(NamedTuple):
         copies. Where the ties overflow the spare slots, the query runs again with more, and
         failing that as a radius query.
         """
-        rows = sum(segment.engine.count for segment in self.segments)
         noise = self.segments[0].engine.metric.noise
+        wanted = Wanted(k, tie_slots(k), TIE_TOLERANCE, noise) if with_ties else Wanted(k, k)
+        self._run(
+            lambda places, batch: self._visit(places, batch, wanted, use),
+            queries,
+            wanted.slots,
+            most,
+        )
 
-        usual = tie_slots(k) if with_ties else k
+    def _visit(self, places: Array, batch: Any, wanted: Wanted, use: Visitor) -> None:
+        k, slots, tolerance, noise = wanted
+        is_retry = slots > tie_slots(k)
+        collector = self._collect(batch, wanted, 1 if tolerance else k)
+        distances, ids = collector.distances[:, :slots], collector.ids[:, :slots]
+        if tolerance and slots <= self._distinct_rows() and count_overflows(collector):
+            is_full = distances[:, -1] <= collector.bounds
+            again, more = np.flatnonzero(is_full), wanted._replace(slots=TIE_GROWTH * slots)
+            if is_retry:
+                self._visit_within(places[again], batch[again], collector.bounds[again], use)
+            else:
+                for span in spans(len(again), SLOTS_PER_BATCH // more.slots):
+                    self._visit(places[again[span]], batch[again[span]], more, use)
+            places, distances, ids = places[~is_full], distances[~is_full], ids[~is_full]
+        if len(places) and is_retry:  # most of so many slots hold nothing of use
+            is_tied = distances <= tie_reach(distances[:, [k - 1]], tolerance, noise)
+            starts = np.append(0, is_tied.sum(axis=1).cumsum())
+            use(places, Neighbourhoods(starts, distances[is_tied], ids[is_tied]))
+        elif len(places):
+            use(places, Neighbourhoods.of(distances, ids))
 
-        def answer(places: Array, batch: Any, slots: int = usual) -> None:
-            wanted = Wanted(k, slots, TIE_TOLERANCE, noise) if with_ties else Wanted(k, k)
-            collector = self._collect(batch, wanted, 1 if with_ties else k)
-            distances, ids = collector.distances[:, :slots], collector.ids[:, :slots]
-            if with_ties and slots <= rows and count_overflows(collector):
-                is_full = distances[:, -1] <= collector.bounds
-                again = np.flatnonzero(is_full)
-                if slots == usual:
-                    for span in spans(len(again), SLOTS_PER_BATCH // (TIE_GROWTH * slots)):
-                        answer(places[again[span]], batch[again[span]], TIE_GROWTH * slots)
-                else:
-                    self._visit_within(places[again], batch[again], collector.bounds[again], use)
-                places, distances, ids = places[~is_full], distances[~is_full], ids[~is_full]
-            if len(places) and slots == usual:
-                use(places, Neighbourhoods.of(distances, ids))
-            elif len(places):  # most of so many slots hold nothing of use
-                is_tied = distances <= tie_reach(distances[:, [k - 1]], TIE_TOLERANCE, noise)
-                starts = np.append(0, is_tied.sum(axis=1).cumsum())
-                use(places, Neighbourhoods(starts, distances[is_tied], ids[is_tied]))
-
-        self._run(answer, queries, usual, most)
+    def _distinct_rows(self) -> int:
+        return sum(segment.engine.count for segment in self.segments)
 
     def _visit_within(self, places: Array, queries: Any, radii: Array, use: Visitor) -> None:
         """Hand over all ties, however many, for as many queries at a time as memory allows."""
         alone, start, size = self._replace(n_jobs=1), 0, 1
-        rows = sum(segment.engine.count for segment in self.segments)
+        rows = self._distinct_rows()
         while start < len(places):
             span = slice(start, start + max(size, ENTRIES_PER_BATCH // rows))
             found = alone.within(queries[span], radii[span], copies=1, expected=min(rows, 1 << 14))

@@ -10,8 +10,9 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
 from nearkin.metrics.general import PrecomputedMetric
 from nearkin.metrics.names import MetricName, make_metric
-from nearkin.search.batches import Neighbourhoods, Visitor
+from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
+from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.planner import ALGORITHMS
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store

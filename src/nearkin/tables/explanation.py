@@ -9,7 +9,8 @@ import polars as pl
 from nearkin._runtime.jit import Array
 from nearkin.models.counting import Count
 from nearkin.models.voting import Ballots, Electorate
-from nearkin.search.batches import TIE_TOLERANCE, Neighbourhoods
+from nearkin.search.batches import TIE_TOLERANCE
+from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.tables.recipes import Embedding
 
 MOST_TIED_LISTED = 100

@@ -99,43 +99,35 @@ def _try(task: Task, folds: list[Fold], space: Space, menu: Menu) -> Trial:
         at for at, voting in enumerate(menu.votings) if voting.n_neighbors <= max(fewest, least_k)
     ]
     largest_k = min(max(menu.votings[at].n_neighbors for at in places), fewest)
-    rules = [rule for rule, _ in groupby(voting.class_weight for voting in menu.votings)]
-    polls = []
-    for train, test in folds:
-        seen = task.take(train)
-        embedding, points = Embedding.learn(seen, space)
-        model = fit_voters(seen, points, space.metric, menu.votings[0])
-        queries = model._queries(embedding.points(task.values.take(test)))
-        count = model._count(queries, largest_k)
-        del model.index_  # the count is all that is needed from here on
-        polls.append(
-            (
-                count,
-                [
-                    model if task.classes is None else model._reweighted(task.by_code(rule))
-                    for rule in rules
-                ],
-            )
-        )
     examiner = Examiner(task.take(np.concatenate([test for _, test in folds])), menu.scoring)
-
-    def votes(place: int) -> Votes:
-        class_weight, weights, k = menu.votings[place]
-        parts = []
-        for count, models in polls:
-            totals, spreads = count.totals(min(k, largest_k), weights)
-            model = models[rules.index(class_weight)]
-            parts.append(
-                Votes(model._decide(totals, spreads), totals[: len(totals) * examiner.needs_shares])
-            )
-        return Votes.joined(parts)
-
-    n_jobs = task.n_jobs if task.size > 2_000 and not examiner.needs_shares else 1
-    scores = np.nan_to_num(
-        run_all(lambda place: examiner.score(votes(place)), places, n_jobs), nan=-np.inf
-    )
-    error = examiner.standard_error(votes(places[scores.argmax()]), menu.seed, resamples=12)
+    votings = [menu.votings[place] for place in places]
+    by_fold = [
+        _vote_all_ways(task, fold, space, votings, largest_k, examiner.needs_shares)
+        for fold in folds
+    ]
+    votes = [Votes.joined(list(parts)) for parts in zip(*by_fold, strict=True)]
+    scores = np.nan_to_num([examiner.score(each) for each in votes], nan=-np.inf)
+    error = examiner.standard_error(votes[scores.argmax()], menu.seed, resamples=12)
     return Trial(space, dict(zip(places, scores.tolist(), strict=True)), error)
+
+
+def _vote_all_ways(
+    task: Task, fold: Fold, space: Space, votings: list[Voting], largest_k: int, keep_shares: bool
+) -> list[Votes]:
+    """Fit on one side of a fold, search once for the other side, and count in each way."""
+    seen = task.take(fold[0])
+    embedding, points = Embedding.learn(seen, space)
+    model = fit_voters(seen, points, space.metric, votings[0])
+    count = model._count(model._queries(embedding.points(task.values.take(fold[1]))), largest_k)
+    rules = [rule for rule, _ in groupby(voting.class_weight for voting in votings)]
+    models = [model, *(model._reweighted(task.by_code(rule)) for rule in rules[1:])]
+
+    def vote(voting: Voting) -> Votes:
+        totals, spreads = count.totals(min(voting.n_neighbors, largest_k), voting.weights)
+        outcomes = models[rules.index(voting.class_weight)]._decide(totals, spreads)
+        return Votes(outcomes, totals if keep_shares else np.empty(0))
+
+    return run_all(vote, votings, task.n_jobs if len(fold[1]) > 500 else 1)
 
 
 def _simplest_good(trials: list[Trial]) -> tuple[Trial, int]:

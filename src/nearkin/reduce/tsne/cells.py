@@ -110,12 +110,12 @@ def list_bodies(
     box: Array,
     angle: float,
     listed: Array,
-    bends: Array,
+    factors: Array,
 ) -> int:
     """List bodies that together are the whole map, and that are all small as seen from the box.
 
-    Return their number; those that do not fit are only counted. A body's `bend` says how its
-    variance v changes its kernel, to second order: 1 / (1 + d²) becomes 1 / (1 + bend v + d²).
+    Return their number; those that do not fit are only counted. A cell's `factor` corrects its
+    kernel for its variance v: to second order, 1 + d² becomes 1 + d² + (1 - 4 d² q / dimensions) v.
     """
     low, high = load(box, 0, 4), load(box, 4, 4)
     stack, depth, count = stack_array(128, np.int64), signed(1), signed(0)
@@ -131,12 +131,14 @@ def list_bodies(
             if count < len(listed):
                 gap = centre - (low + high) * 0.5
                 squared = fold_sum(gap * gap)
-                listed[count], bends[count] = body, 1 - 4 / dimensions * squared / (1 + squared)
+                bend = 1 - 4 / dimensions * squared / (1 + squared)
+                listed[count] = body
+                factors[count] = 1 / max(1 + bend * bodies[body, VARIANCE] / (1 + squared), 0.5)
             count += 1
         elif 1 << level < SMALLEST_SPLIT:
             for point in range(cell << level, min((cell + 1) << level, levels[1])):
                 if count < len(listed):
-                    listed[count], bends[count] = point, 0
+                    listed[count], factors[count] = point, 1
                 count += 1
         else:
             for child in range(2 * cell, min(2 * cell + 2, levels[level] - levels[level - 1])):

@@ -1,8 +1,9 @@
 """Gradient descent on the Kullback-Leibler divergence, with momentum and per-coordinate gains."""
 
+import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +19,9 @@ from nearkin.reduce.tsne.repulsion import Field
 from nearkin.reduce.tsne.space import to_positions
 
 MOMENTUM = 0.8
-LONGEST_STEP = 5.0
+STEP_LIMIT = 0.01  # times the root of the rows, as a finished map's width is
+SMALLEST_SPREAD = 1e-4
+CENTRE_EVERY = 25
 EXAGGERATED_STEPS = 250
 REPORT_EVERY = 50
 FEWEST_FOR_THREADS = 1500
@@ -43,6 +46,7 @@ def _step(
     pull: float,
     push: float,
     rate: float,
+    longest: float,
     gains: Array,
     steps: Array,
     positions: Array,
@@ -53,9 +57,7 @@ def _step(
         gain, step = load_first(gains, at, 16, left), load_first(steps, at, 16, left)
         # A coordinate that keeps its direction gains speed, and one that turns loses it.
         gain = larger(where(gradient * rate * step < 0.0, gain + 0.2, gain * 0.8), 0.01)
-        step = smaller(
-            larger(step * MOMENTUM - gradient * gain * rate, -LONGEST_STEP), LONGEST_STEP
-        )
+        step = smaller(larger(step * MOMENTUM - gradient * gain * rate, -longest), longest)
         store_first(gains, at, gain, left)
         store_first(steps, at, step, left)
         store_first(positions, at, load_first(positions, at, 16, left) + step, left)
@@ -118,43 +120,63 @@ class Descent:
     def run(self, schedule: Schedule, report: Callable[[int, "Descent"], object] | None) -> int:
         """Descend, and return the number of steps taken. A report that is true stops it."""
         early = min(EXAGGERATED_STEPS, schedule.steps // 3)
-        best, done = math.inf, 0
-        for stop, exaggeration in ((early, schedule.exaggeration), (schedule.steps, 1.0)):
-            self._bring_neighbours_together()
-            field = Field(self.space, self.count, schedule.angle, self.n_jobs)
-            gains, steps = np.ones_like(self.positions), np.zeros_like(self.positions)
-            rate = schedule.rate or self.count / exaggeration
-            while done < stop:
-                total = self.forces(field)
-                _step(
-                    self.pulls,
-                    self.pushes,
-                    exaggeration,
-                    1 / total,
-                    rate,
-                    gains,
-                    steps,
-                    self.positions,
-                )
-                done += 1
-                if done % REPORT_EVERY:
-                    continue
-                self.positions -= self.positions.mean(axis=0, dtype=np.float64).astype(np.float32)
-                if report and report(done, self):
-                    return done
-                if done > early + REPORT_EVERY:
-                    if (
-                        4 * np.linalg.norm(self.pulls - self.pushes / total)
-                        < schedule.least_gradient
-                    ):
-                        return done
-                    if (done - early) // REPORT_EVERY % (
-                        max(schedule.patience, 0) // REPORT_EVERY + 1
-                    ) == 0:
-                        previous, best = best, self.divergence()
-                        if best >= previous:
-                            return done
+        patience = (max(schedule.patience, 0) // REPORT_EVERY + 1) * REPORT_EVERY
+        phases = (
+            self._phase(early, schedule.exaggeration, schedule),
+            self._phase(schedule.steps - early, 1.0, schedule),
+        )
+        best = math.inf
+        for done, total in enumerate(itertools.chain(*phases), 1):
+            if done % REPORT_EVERY:
+                continue
+            if report and report(done, self):
+                break
+            if done > early + REPORT_EVERY:
+                if (
+                    4 * np.square(self.pulls - self.pushes / total).sum() ** 0.5
+                    < schedule.least_gradient
+                ):
+                    break
+                if (done - early) % patience < REPORT_EVERY:
+                    previous, best = best, self.divergence()
+                    if best >= previous:
+                        break
         return done
+
+    def _phase(self, count: int, exaggeration: float, schedule: Schedule) -> Iterator[float]:
+        """Take this many steps, and yield after each what `forces` returned."""
+        self._bring_neighbours_together()
+        field = Field(self.space, self.count, schedule.angle, self.n_jobs)
+        gains, steps = np.ones_like(self.positions), np.zeros_like(self.positions)
+        rate, longest = schedule.rate or self.count / exaggeration, STEP_LIMIT * self.count**0.5
+        for done in range(count):
+            if done % CENTRE_EVERY == 0:
+                steps *= self._keep_from_collapsing()
+            total = self.forces(field)
+            _step(
+                self.pulls,
+                self.pushes,
+                exaggeration,
+                1 / total,
+                rate,
+                longest,
+                gains,
+                steps,
+                self.positions,
+            )
+            yield total
+
+    def _keep_from_collapsing(self) -> float:
+        """Centre the map, enlarge it if it is tiny, and return that factor.
+
+        Exaggeration shrinks a map without clusters until float32 cannot tell its points apart. At
+        that size forces are linear, so enlarging it changes nothing else.
+        """
+        axes = self.positions.T.astype(np.float64, order="C")
+        axes -= axes.mean(axis=1, keepdims=True)
+        factor = max(SMALLEST_SPREAD / (float(axes.std(axis=1).max()) or 1), 1.0)
+        self.positions[:] = axes.T * factor
+        return factor
 
     def _bring_neighbours_together(self) -> None:
         """Renumber the rows along the map, so that the edges of nearby rows share cache lines."""

@@ -22,7 +22,7 @@ from nearkin.search.validation import as_rows, check_count
 
 START_SPREAD = 1e-4
 PLACEMENT_PERPLEXITY = 10
-ANGLE_SCALE = 0.6  # from a cell's width, by which scikit-learn measures it, to its deviation
+ANGLE_SCALE = 0.42  # from a cell's width, by which scikit-learn measures it, to its deviation
 
 
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -210,11 +210,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         check_choice("init", self.init, ("pca", "random"))
         if self.init == "random" or index.metric.name == "precomputed" or index.metric.allows_nan:
             return noise
-        scores = (
-            PCA(min(self.n_components, *rows.shape), n_jobs=self.n_jobs)
-            .fit_transform(rows)
-            .astype(np.float64)
-        )
+        pca = PCA(min(self.n_components, *rows.shape), n_jobs=self.n_jobs)
+        scores = pca.set_output(transform="default").fit_transform(rows).astype(np.float64)
         # A little noise parts copies, and gives every axis some extent to grow from.
         noise *= 0.01
         noise[:, : scores.shape[1]] += scores * (START_SPREAD / (scores[:, 0].std() or 1))

@@ -27,7 +27,7 @@ def _settle(
     bodies: Array,
     levels: Array,
     listed: Array,
-    bends: Array,
+    factors: Array,
     first: int,
     points: Array,
 ) -> None:
@@ -41,9 +41,9 @@ def _settle(
                 for axis in range(4):
                     value = point[axis] if axis < len(point) else 0
                     box[axis], box[4 + axis] = value - 1, value + 1
-                count = list_bodies(bodies, levels, space.dimensions, box, ANGLE, listed, bends)
+                count = list_bodies(bodies, levels, space.dimensions, box, ANGLE, listed, factors)
             x, y, z = splat(point[0], 16), splat(point[1], 16), splat(point[len(point) - 2], 16)
-            pushes = push(space, bodies, listed[:count], bends[:count], x, y, z)
+            pushes = push(space, bodies, listed[:count], factors[:count], x, y, z)
             pulls = pull(space, graph, first + row, point, positions)
             for axis in range(space.dimensions):
                 gradient = pulls[axis] - fold_max(pushes[axis]) / fold_max(pushes[3])

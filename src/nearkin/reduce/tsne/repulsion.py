@@ -11,7 +11,6 @@ from nearkin._runtime.simd import (
     Lanes,
     every,
     fold_sum,
-    larger,
     load,
     multiply_add,
     peek,
@@ -45,27 +44,26 @@ class Lists(NamedTuple):
     first_leaf: int
     starts: Array
     listed: Array
-    bends: Array
+    factors: Array
 
 
 @helper
 def push(
-    space: Plane, bodies: Array, listed: Array, bends: Array, x: Lanes, y: Lanes, z: Lanes
+    space: Plane, bodies: Array, listed: Array, factors: Array, x: Lanes, y: Lanes, z: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return, for points in lanes, the sums of m q² (point - body) on each axis and of m q."""
     fx = fy = fz = dz = total = x - x
     for entry in range(len(listed)):
         body = listed[entry] * BODY
         dx, dy = x - peek(bodies, body), y - peek(bodies, body + 1)
-        softening = multiply_add(peek(bends, entry), peek(bodies, body + VARIANCE), 1.0)
-        spread = multiply_add(dx, dx, multiply_add(dy, dy, softening))
+        spread = multiply_add(dx, dx, multiply_add(dy, dy, 1.0))
         if space.has_depth():
             dz = z - peek(bodies, body + 2)
             spread = multiply_add(dz, dz, spread)
-        # A cell that has drifted near since its list was made must not blow up.
-        kernel_value = rough_reciprocal(larger(spread, 1.0))
-        weighted = kernel_value * peek(bodies, body + MASS)
-        strength, total = weighted * kernel_value, total + weighted
+        kernel_value, factor = rough_reciprocal(spread), peek(factors, entry)
+        mass = peek(bodies, body + MASS) * factor
+        total = multiply_add(kernel_value, mass, total)
+        strength = kernel_value * kernel_value * (mass * factor)
         fx, fy = multiply_add(strength, dx, fx), multiply_add(strength, dy, fy)
         if space.has_depth():
             fz = multiply_add(strength, dz, fz)
@@ -87,7 +85,7 @@ def _make_lists(
         first, at = (lists.first_leaf + number) * LEAF, lists.starts[number]
         bounding_box(positions, order[first : first + LEAF], box)
         lists.starts[number + 1] = at + list_bodies(
-            bodies, levels, dimensions, box, angle, lists.listed[at:], lists.bends[at:]
+            bodies, levels, dimensions, box, angle, lists.listed[at:], lists.factors[at:]
         )
 
 
@@ -106,7 +104,7 @@ def _repel(space: Plane, bodies: Array, order: Array, lists: Lists, pushes: Arra
         y = load(every(bodies, first * BODY + 1, BODY, LEAF), 0, LEAF)
         z = load(every(bodies, first * BODY + 2, BODY, LEAF), 0, LEAF)
         for part, sums in enumerate(
-            push(space, bodies, lists.listed[start:stop], lists.bends[start:stop], x, y, z)
+            push(space, bodies, lists.listed[start:stop], lists.factors[start:stop], x, y, z)
         ):
             store(results, part * LEAF, sums)
         for lane in range(min(LEAF, len(order) - first)):
@@ -121,7 +119,9 @@ class Field:
     """The tree over a moving map. Cells are refitted at each step, and rebuilt once they blur."""
 
     def __init__(self, space: Plane, count: int, angle: float, n_jobs: int | None) -> None:
-        self.space, self.angle, self.n_jobs = space, angle, n_jobs
+        self.space, self.n_jobs = space, n_jobs
+        # On a line, pushes from the two sides nearly cancel, and finer cells cost little.
+        self.angle = angle / 4 if space.dimensions == 1 else angle
         self.order, self.levels = np.arange(count), level_starts(count)
         self.bodies = np.zeros((self.levels[-1] + LEAF, BODY), np.float32)  # a last leaf reads on
         leaves = -(-count // LEAF)

@@ -1,0 +1,60 @@
+"""The largest eigenvalues of a positive semi-definite matrix, and their vectors."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
+from threadpoolctl import ThreadpoolController
+
+from nearkin._runtime.jit import Array
+
+MOST_FOR_DIRECT = 1_500  # above this size, a few pairs are found by iteration
+MOST_FOR_ONE_THREAD = 1_000
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def largest_eigenpairs(matrix: Any, count: int) -> tuple[Array, Array]:
+    """Take an array or an operator. Raise OverflowError if an array is not finite."""
+    size = matrix.shape[0]
+    if not isinstance(matrix, np.ndarray):
+        return _by_lanczos(matrix, count)
+    if not np.isfinite(matrix.diagonal()).all():
+        raise OverflowError
+    if size > MOST_FOR_DIRECT and count < size // 16 and matrix.any():
+        return _by_lanczos(matrix, count)
+    few = (size - count, size - 1) if count < size // 4 else None
+    # BLAS gains little from threads here, and they would spin through the work that follows.
+    with _blas().limit(limits=1 if size <= MOST_FOR_ONE_THREAD else None):
+        values, vectors = linalg.eigh(
+            matrix, subset_by_index=few, driver="evr" if few else "evd", check_finite=False
+        )
+    if len(values) < count:  # the subset driver can lose pairs from a large cluster
+        values, vectors = linalg.eigh(matrix, driver="evd")
+    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+
+
+def _by_lanczos(matrix: Any, count: int) -> tuple[Array, Array]:
+    """Iteration can miss copies of a repeated value, so look again beside what it has found."""
+    size, rng = matrix.shape[0], np.random.default_rng(0)
+    values, vectors = eigsh(matrix, count, v0=rng.normal(size=size), tol=1e-10)
+    while True:
+
+        def beside(vector: Array, found: Array = vectors, lift: float = values.max()) -> Array:
+            # The lift keeps the operator from vanishing where nothing is left.
+            vector = vector - found @ (found.T @ vector)
+            return matrix @ vector + lift * vector
+
+        rest = LinearOperator((size, size), beside, dtype=np.float64)
+        value, vector = eigsh(rest, 1, which="LA", v0=rng.normal(size=size), tol=1e-6)
+        least = values.argmin()
+        if value[0] - values.max() <= values[least] + 1e-6 * values.max():
+            order = np.argsort(-values)
+            return values[order].clip(0), vectors[:, order]
+        value, vector = eigsh(rest, 1, which="LA", v0=vector[:, 0], tol=1e-12)
+        values[least], vectors[:, least] = value[0] - values.max(), vector[:, 0]

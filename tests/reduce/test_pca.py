@@ -1,0 +1,131 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import decomposition
+
+from nearkin import PCA
+from nearkin.reduce import axes, eigen
+
+
+def spread_rows(shape, seed=0):
+    rng, size = np.random.default_rng(seed), min(shape)
+    directions = np.linalg.qr(rng.normal(size=(shape[1], size)))[0].T
+    return rng.normal(size=(shape[0], size)) * np.geomspace(10, 0.1, size) @ directions + 5
+
+
+def assert_same_fit(ours, theirs, X, tolerance=1e-8):
+    for name in (
+        "components_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "singular_values_",
+        "mean_",
+        "noise_variance_",
+    ):
+        np.testing.assert_allclose(
+            getattr(ours, name), getattr(theirs, name), tolerance, tolerance, err_msg=name
+        )
+    found = ours.transform(X)
+    np.testing.assert_allclose(found, theirs.transform(X), atol=100 * tolerance)
+    np.testing.assert_allclose(
+        ours.inverse_transform(found), theirs.inverse_transform(found), atol=100 * tolerance
+    )
+
+
+@pytest.mark.parametrize("shape", [(500, 7), (40, 1500), (90, 90)])
+@pytest.mark.parametrize("options", [{"n_components": 3, "whiten": True}, {"n_components": 0.9}])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
+def test_every_shape_equals_a_full_svd(shape, options, form):
+    X = spread_rows(shape)
+    assert_same_fit(
+        PCA(**options).fit(form(X)), decomposition.PCA(svd_solver="full", **options).fit(X), X
+    )
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_iteration_equals_a_full_svd(form, monkeypatch):
+    monkeypatch.setattr(axes, "MOST_FOR_GRAM", 10)
+    X = spread_rows((500, 400))
+    X[:, 0] += 1e6
+    assert_same_fit(PCA(4).fit(form(X)), decomposition.PCA(4, svd_solver="full").fit(X), X, 1e-6)
+
+
+@pytest.mark.parametrize("spectrum", [[5] * 6 + [4, 3, 2, 1], [5, 4], [5] * 200])
+def test_iteration_finds_repeated_and_zero_values(spectrum, monkeypatch):
+    monkeypatch.setattr(eigen, "MOST_FOR_DIRECT", 10)
+    diagonal = np.pad(np.array(spectrum, float), (0, 200 - len(spectrum)))
+    values, vectors = eigen.largest_eigenpairs(np.diag(diagonal), 8)
+    np.testing.assert_allclose(values, diagonal[:8], atol=1e-8)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(8), atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e4), (np.float64, 1e12)])
+@pytest.mark.parametrize("shape", [(50_000, 3), (3000, 100), (60, 2000)])
+def test_a_large_mean_spoils_nothing(dtype, offset, shape):
+    X = (spread_rows(shape) + offset).astype(dtype)
+    near = X.astype(float) - offset
+    model, exact = PCA(3).fit(X), decomposition.PCA(3, svd_solver="full").fit(near)
+    np.testing.assert_allclose(model.explained_variance_, exact.explained_variance_, 1e-4)
+    np.testing.assert_allclose(model.transform(X), exact.transform(near), atol=0.02)
+    assert model.transform(X).dtype == dtype
+
+
+def test_axes_too_narrow_for_squares():
+    rng, spreads = np.random.default_rng(0), np.array([1e6, 1, 1e-5])
+    X = rng.normal(size=(5000, 3)) * spreads @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    np.testing.assert_allclose(PCA().fit(X).explained_variance_, spreads**2, 0.1)
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (6, 50)])
+@pytest.mark.parametrize("rank", [0, 2])
+def test_constant_and_rank_deficient_rows(shape, rank):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])) + 0.1
+    model = PCA(whiten=True).fit(X)
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(6), atol=1e-12)
+    np.testing.assert_allclose(
+        model.transform(X).var(axis=0, ddof=1), np.arange(6) < rank, atol=1e-9
+    )
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-12)
+    assert model.explained_variance_ratio_.sum() == pytest.approx(min(rank, 1))
+
+
+def test_partial_fit_equals_fit():
+    X, model = spread_rows((700, 9)) + np.linspace(0, 50, 700)[:, None], PCA(4)
+    for batch in (X[:1], X[1:3], sparse.csr_array(X[3:400]), X[400:]):
+        model.partial_fit(batch)
+    assert_same_fit(model, decomposition.PCA(4, svd_solver="full").fit(X), X)
+    assert_same_fit(PCA(4).fit(X[:99]).partial_fit(X[99:]), model, X)
+    with pytest.raises(ValueError, match="every batch"):
+        PCA().fit(X[:5]).partial_fit(X)
+
+
+def test_frames_in_and_out():
+    frame = pd.DataFrame(spread_rows((20, 3)), range(5, 25), list("abc"))
+    found = PCA(2).set_output(transform="pandas").fit_transform(frame)
+    assert (list(found.columns), found.index[0]) == (["pca0", "pca1"], 5)
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9)])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "overflows")]
+)
+def test_bad_values_are_named(shape, value, cause):
+    X = spread_rows(shape)
+    X[2, 1] = value
+    with pytest.raises(ValueError, match=cause):
+        PCA().fit(X)
+
+
+@pytest.mark.parametrize("shape", [(400_000, 30), (100, 120_000)])
+def test_no_full_copy_is_made(shape):
+    X = np.random.default_rng(0).random(shape)
+    PCA(2).fit(X[:200, :50])
+    tracemalloc.start()
+    PCA(2, n_jobs=2).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 3
