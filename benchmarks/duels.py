@@ -87,7 +87,8 @@ def raw_table(name, library):
 
     def judge(fitted):
         found = fitted.predict(new_X)
-        return f"accuracy {accuracy_score(new_y, found):.4f}, balanced {balanced_accuracy_score(new_y, found):.4f}"
+        balanced = balanced_accuracy_score(new_y, found)
+        return f"accuracy {accuracy_score(new_y, found):.4f}, balanced {balanced:.4f}"
 
     return lambda: model.fit(X, y), judge
 
@@ -130,7 +131,8 @@ def tsne(load, dimensions, library):
                 f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
             )
         reference = import_module("map_quality").Reference(X)
-        return f"KL {reference.divergence(points):.4f}, neighbours kept {reference.kept(np.asarray(points)):.4f}"
+        kept = reference.kept(np.asarray(points))
+        return f"KL {reference.divergence(points):.4f}, neighbours kept {kept:.4f}"
 
     return lambda: fit(X), judge
 

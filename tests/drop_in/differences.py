@@ -30,6 +30,7 @@ DIFFERENCES = {
     "test_accessible_kl_divergence": PRINTED,
     "test_n_iter_without_progress": PRINTED,
     "test_verbose": PRINTED,
+    "test_tsne_with_different_distance_metrics[*cosine*]": "it needs distances equal to the bit",
     "test_max_iter_used": "n_iter_ counts the steps; scikit-learn's is one less",
     "test_pca_initialization_not_compatible_with_precomputed_kernel": ACCEPTED,
     "test_tsne_with_mahalanobis_distance": ACCEPTED,

@@ -62,11 +62,11 @@ def test_every_form_of_a_table_predicts_alike(model, penguins):
 
 
 def test_bad_tables_are_refused_by_name(model, penguins):
-    with pytest.raises(ValueError, match="no column 'sex'. Did you mean 'sexx'"):
+    with pytest.raises(ValueError, match=r"no column 'sex'. Did you mean 'sexx'"):
         model.predict(penguins.rename(columns={"sex": "sexx"}))
     with pytest.raises(ValueError, match="'year', row 1: 'soon' is not a number"):
         model.predict(penguins.assign(year="soon"))
-    with pytest.raises(ValueError, match="'year'.*infinite"):
+    with pytest.raises(ValueError, match=r"'year'.*infinite"):
         model.predict(penguins.assign(year=np.inf))
     with pytest.raises(ValueError, match="missing label"):
         TableClassifier().fit(penguins, "sex")

@@ -123,8 +123,9 @@ def fit(
 def main() -> None:
     try:
         app()
-    except (ValueError, OSError) as error:
-        is_about_a_file = isinstance(error, OSError) and error.filename
+    except OSError as error:
         sys.exit(
-            f"Error: {error.filename}: {error.strerror}" if is_about_a_file else f"Error: {error}"
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
         )
+    except ValueError as error:
+        sys.exit(f"Error: {error}")

@@ -59,7 +59,7 @@ def _params(model: Any) -> State:
             splitter, params["cv"] = [type(cv).__name__, arguments], None
     for name in FIT_ONLY:
         if not isinstance(params.get(name), int | np.integer | str | list | tuple | None):
-            message = f"{name}={params.pop(name)!r} is not data, so it is not saved. Predictions are unaffected."
+            message = f"{name}={params.pop(name)!r} is not data, so it is not saved."
             warnings.warn(message, stacklevel=5)
     return {"params": params, "splitter": splitter}
 

@@ -57,7 +57,7 @@ def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows
     if not isinstance(params, Mapping | None):
         raise ValueError(f"metric_params must be a dict, got {params!r}.")
     # Arrays are copied, so that the caller's later changes leave the metric alone.
-    own = {
+    own: dict[str, Any] = {
         key: copy.copy(value) if isinstance(value, np.ndarray | list) else value
         for key, value in (params or {}).items()
     }

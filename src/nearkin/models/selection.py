@@ -95,7 +95,7 @@ class NeighborsCV(BaseEstimator):  # type: ignore[misc]
         assert best is not None
         if best[0] == -np.inf:
             raise ValueError(
-                "No candidate could be scored: each k exceeds a training fold, or the scorer gave NaN."
+                "No candidate could be scored: each k exceeds a training fold, or all are NaN."
             )
         candidates = [
             dict(zip(SEARCHED, (metric, *setting), strict=True))

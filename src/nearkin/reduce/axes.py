@@ -4,6 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
 from nearkin._runtime.jit import Array
@@ -91,7 +92,7 @@ def _by_factoring(rows: Array, count: int, mean: Array) -> Axes:
     for block in spans(len(rows), max(4 * rows.shape[1], BLOCK_VALUES // 16 // rows.shape[1])):
         factor = np.vstack([factor, rows[block] - mean])
         if len(factor) > rows.shape[1]:
-            factor = np.linalg.qr(factor, mode="r")
+            factor = linalg.qr(factor, mode="r")[0][: rows.shape[1]]
     _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
     return Axes(mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
 

@@ -90,7 +90,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             moments = moments_of(rows, self.n_jobs)
             moments = moments if self._moments is None else self._moments.merged(moments)
             width = rows.shape[1]
-            wanted = self.n_components if isinstance(self.n_components, Integral) else 0
+            wanted = int(self.n_components) if isinstance(self.n_components, Integral) else 0
             found = axes_of(moments, self._count_to_find(max(moments.rows, wanted), width))
         self._keep(X, found, moments.rows, dtype)
         return self
@@ -126,7 +126,9 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
 
     def _share(self) -> float:
-        return self.n_components if isinstance(self.n_components, float | np.floating) else 0.0
+        return (
+            float(self.n_components) if isinstance(self.n_components, float | np.floating) else 0.0
+        )
 
     def _count_to_find(self, length: int, width: int) -> int:
         self._validate_params()

@@ -124,7 +124,7 @@ def distance_contrast(index: Index, points: Array) -> float:
 
 
 def error_bound(errors: Array, coverage: float) -> float:
-    """Return the bound that a new error stays within with this chance, given sorted earlier ones."""
+    """Return the bound that a new error keeps to with this chance, given sorted earlier ones."""
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must lie between 0 and 1, got {coverage!r}.")
     rank = int(np.ceil(coverage * (len(errors) + 1) - 1e-9))

@@ -34,7 +34,7 @@ class Explanation:
     query : frame
         The explained row, as the model read it. An unseen category shows as missing.
     unlisted : int
-        How many more rows are tied with the last one. Each has the share of a tied row of its class.
+        How many more rows are tied with the last one, and vote like the listed ones.
     interval : (float, float) or None
         For regression, the 90% interval.
     """

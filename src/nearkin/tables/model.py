@@ -270,7 +270,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             ("Chosen", ", ".join(f"{name}={value}" for name, value in self.best_params_.items())),
             (
                 "Score",
-                f"{scoring} {self.score_:.4g} ± {self.score_error_:.2g} on {self.n_scored_:,} rows that had no say in the choice",
+                f"{scoring} {self.score_:.4g} ± {self.score_error_:.2g} "
+                f"on {self.n_scored_:,} rows that had no say in the choice",
             ),
             ("Guessing", f"{scoring} {round(self.baseline_, 4) + 0:.4g}"),
         ]

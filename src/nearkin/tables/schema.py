@@ -63,7 +63,7 @@ class Schema(NamedTuple):
         }
         if any(counts.values()):
             listing = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items() if count)
-            message = f"Cells with a category not seen in training: {listing}. They count as equally far from all."
+            message = f"Cells with an unseen category, taken as equally far from all: {listing}."
             warnings.warn(message, UnseenCategoryWarning, stacklevel=4)
         return self._stack(values)
 

@@ -58,7 +58,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
     exact_graph : bool, default=False
         Find exact neighbours above 200,000 rows too, rather than at least 95% of them.
     callback : callable, optional
-        Called every 50 steps with the step, the divergence and the map. Returning true ends the run.
+        Called every 50 steps with the step, the divergence and the map. A true result ends it.
 
     Attributes
     ----------
@@ -186,7 +186,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
                 )
         if count < 2 or self.perplexity >= count:
             raise ValueError(
-                f"perplexity ({self.perplexity}) must be less than n_samples ({count}), and 1 sample makes no map."
+                f"perplexity ({self.perplexity}) must be less than n_samples ({count}), and "
+                "1 sample makes no map."
             )
         return Schedule(
             steps=check_count(self.max_iter, "max_iter"),

@@ -42,16 +42,7 @@ def neighbour_shares(
         distances, found = index.nearest(None, k)
         return found.astype(np.int32), shares_of(distances, perplexity)
     else:
-        for span in spans(count, max(ROWS_AT_ONCE * 100 // max(k, 100), 1)):
-            own, (distances, found) = (
-                np.arange(span.start, span.stop),
-                index.nearest(rows[span], k + 1),
-            )
-            run_all(
-                lambda part, batch=(own, distances, found): keep(*(each[part] for each in batch)),
-                spans(len(own), 1024),
-                n_jobs,
-            )  # type: ignore[misc]
+        search_all(index, rows, k + 1, keep, n_jobs)
     return ids, shares
 
 
@@ -61,6 +52,19 @@ def shares_of(distances: Array, perplexity: float) -> Array:
     shares = np.empty(distances.shape, np.float32)
     calibrate(distances, float(perplexity), shares)
     return shares
+
+
+def search_all(index: Index, rows: Any, k: int, keep: Keep, n_jobs: int | None) -> None:
+    def search(span: slice) -> None:
+        own, (distances, found) = np.arange(span.start, span.stop), index.nearest(rows[span], k)
+        run_all(
+            lambda part: keep(own[part], distances[part], found[part]),
+            spans(len(own), 1024),
+            n_jobs,
+        )
+
+    for span in spans(len(index), ROWS_AT_ONCE * 100 // max(k, 100)):
+        search(span)
 
 
 def search_near_blocks(index: Index, rows: Array, k: int, keep: Keep, n_jobs: int | None) -> None:
