@@ -3,12 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_TESTS := tests/runtime/test_simd.py tests/search/test_exactness.py \
 	tests/metrics/test_screens.py tests/reduce/test_kernels.py
-PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex openTSNE tsne-h2pack pandas
+PENGUINS := examples/penguins.csv
+PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex openTSNE tsne-h2pack pynndescent pandas
 
 .PHONY: demo test lint test-unit test-targets test-sklearn benchmark
 
 demo: $(VENV)/installed
-	$(BIN)/nearkin fit examples/penguins.csv --target species
+	mkdir -p demo
+	$(BIN)/nearkin fit $(PENGUINS) --target species -o demo/model.nk --report demo/report.html
+	$(BIN)/nearkin predict demo/model.nk $(PENGUINS) --probabilities -o demo/predictions.csv
+	head -n 3 demo/predictions.csv
+	$(BIN)/nearkin explain demo/model.nk $(PENGUINS) --row 74
+	$(BIN)/nearkin embed $(PENGUINS) --color species --ignore year --plot demo/map.png
 
 test: lint test-unit test-targets test-sklearn
 

@@ -10,14 +10,20 @@ import fnmatch
 import itertools
 import multiprocessing
 import os
+import pickle
 import resource
+import subprocess
+import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import datasets as data
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from race import best_time
 
 SKLEARN_HOMES = {
@@ -93,6 +99,46 @@ def raw_table(name, library):
     return lambda: model.fit(X, y), judge
 
 
+PEER_SCRIPT = """
+import pickle, sys, pandas as pd
+model, rows = pickle.load(open("model.pickle", "rb")), pd.read_csv("new.csv")
+rows.assign(prediction=model.predict(rows)).to_csv("out.csv", index=False)
+"""
+
+
+def predict_file(library):
+    """A million rows from CSV to CSV, as a whole process, by a model of the housing table."""
+    import pandas as pd
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
+
+    table, folder = pd.read_csv(data.path("california.csv")).dropna(), tempfile.TemporaryDirectory()
+    call = partial(subprocess.run, cwd=folder.name, check=True, capture_output=True)
+    command, home = Path(sys.executable).with_name("nearkin"), Path(folder.name)
+    table.to_csv(home / "train.csv", index=False)
+    y = table.pop("median_house_value")
+    new = table.sample(1_000_000, replace=True, random_state=0)
+    new["median_income"] += np.random.default_rng(0).normal(size=len(new)).round(3)
+    new.to_csv(home / "new.csv", index=False)
+    if library == "nearkin":
+        fixed = ["-k", "5", "--weights", "uniform", "--scaling", "minmax", "--metric", "euclidean"]
+        call([command, "fit", "train.csv", "--target", y.name, "-o", "model.nk", *fixed])
+        line = [command, "predict", "model.nk", "new.csv", "-o", "out.csv"]
+    else:
+        encoder = make_column_transformer(
+            (OneHotEncoder(), ["ocean_proximity"]), remainder=MinMaxScaler()
+        )
+        model = make_pipeline(encoder, find(library, "KNeighborsRegressor")(n_jobs=-1)).fit(
+            table, y
+        )
+        (home / "model.pickle").write_bytes(pickle.dumps(model))
+        line = [sys.executable, "-c", PEER_SCRIPT]
+    return lambda: call(
+        line
+    ), lambda _: f"mean {pd.read_csv(Path(folder.name, 'out.csv')).prediction.mean():.0f}"
+
+
 def components(load, count, library):
     X = np.vstack(load())
     pca = find(library, "PCA")(count)
@@ -147,6 +193,7 @@ JOBS = {
     },
     "choose-k": (choose_k, BOTH),
     **{f"table-{name}": (partial(raw_table, name), BOTH) for name in ("adult", "shuttle")},
+    "predict-file": (predict_file, BOTH),
     "pca-tall": (
         partial(components, partial(data.gaussian, 2_000_000, 1, 24, np.float64), 5),
         BOTH,
@@ -177,12 +224,14 @@ def compete(title, library):
     seconds = time.perf_counter() - start
     if seconds < 5 or (library == "nearkin" and not title.startswith("tsne")):
         seconds = min(seconds, best_time(run))
+    get_reusable_executor().shutdown()  # or joblib's idle workers keep this process for minutes
     return seconds, judge(result)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {', '.join(JOBS)}")
+    parser.add_argument("--peers", nargs="*", help="by default, all that are installed")
     parser.add_argument("--data", default="data", help="the folder of real data sets")
     options = parser.parse_args()
     os.environ["NEARKIN_BENCHMARK_DATA"] = options.data
@@ -191,6 +240,8 @@ def main():
             continue
         times = {}
         for library in libraries:
+            if library != "nearkin" and options.peers is not None and library not in options.peers:
+                continue
             try:
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                     times[library], verdict = process.submit(compete, title, library).result()

@@ -60,7 +60,14 @@ def test_every_form_gives_the_clean_table(read, form):
 
 @pytest.mark.parametrize(
     ("encoding", "word"),
-    [("utf-8", "Doë Mâfé-Vuçtôsô"), ("gbk", "青绿"), ("cp1252", "Genève"), ("utf-16", "北京")],
+    [
+        ("utf-8", "Doë Mâfé-Vuçtôsô"),
+        ("gbk", "青绿"),
+        ("cp1252", "Genève"),
+        ("cp1252", "São Paulo"),
+        ("cp1252", "20 °C"),
+        ("utf-16", "北京"),
+    ],
 )
 def test_encodings_are_told_from_late_lines(read, encoding, word):
     text = "x,name\n" + "1,a\n" * 3000 + f"2,{word}\n" * 3

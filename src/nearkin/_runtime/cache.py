@@ -8,6 +8,7 @@ an entry is one checksummed file, named after everything that its machine code d
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import pickle
 import sys
@@ -56,12 +57,12 @@ class KernelCache(NullCache):  # type: ignore[misc]
         return cache_folder() / f"{self.name}-{digest[:32]}.kernel"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
+        stored = b""
+        with contextlib.suppress(OSError):
             stored = self.entry(signature, context).read_bytes()
-        except OSError:
-            return None
         checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
+            logging.getLogger("nearkin.compiling").info("Compiling %s", self.name)
             return None
         context.refresh()
         return CompileResult._rebuild(context, *pickle.loads(payload))

@@ -1,36 +1,29 @@
 """The `nearkin` command. Heavy imports wait until a command runs, so that --help is instant."""
 
+import os
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
 import nearkin
+from nearkin.cli import console
+from nearkin.cli.options import (
+    Ignore,
+    Json,
+    Metric,
+    ModelFile,
+    Output,
+    Scaling,
+    TableFile,
+    check_paths,
+    choice,
+    reads_tables,
+)
+from nearkin.files.read_options import ReadOptions
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-class Task(StrEnum):
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
-
-
-class Ragged(StrEnum):
-    REFUSE = "refuse"
-    SKIP = "skip"
-    PAD = "pad"
-
-
-def _reading(text: str, *flags: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        *flags,
-        help=text,
-        rich_help_panel="Reading the file (detected by default)",
-        show_default=False,
-    )
-    return option
 
 
 def _show_version(is_asked: bool) -> None:
@@ -45,14 +38,14 @@ def root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Nearest-neighbour models from tables."""
+    """Nearest-neighbour models, explanations and maps from tables."""
 
 
 @app.command()
+@reads_tables
 def fit(
-    table: Annotated[
-        Path, typer.Argument(help="CSV or other delimited text, xlsx, Parquet, ARFF or npy.")
-    ],
+    table: TableFile,
+    *,
     target: Annotated[
         str | None,
         typer.Option(
@@ -62,70 +55,199 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the model to this .nk file.")
     ] = None,
-    task: Annotated[Task | None, typer.Option(help="By default, inferred from the target.")] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(help="A column to leave out. May be repeated.")
+    report: Annotated[
+        Path | None, typer.Option(help="Write a page with pictures to this .html file.")
+    ] = None,
+    as_json: Json = False,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="By default, inferred from the target."),
+    ] = None,
+    ignore: Ignore = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column to use though it looks like an identifier.")
     ] = None,
     group: Annotated[
         str | None, typer.Option(help="A column whose equal rows stay together in every split.")
     ] = None,
-    scaling: Annotated[
-        str, typer.Option(help="minmax, standard, robust, none, or auto to try them all.")
-    ] = "auto",
-    separator: Annotated[str | None, _reading("Between the cells of a row.")] = None,
-    header: Annotated[bool | None, _reading("Whether the first row names the columns.")] = None,
-    skip: Annotated[int | None, _reading("The number of lines above the table.")] = None,
-    decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None,
-    day_first: Annotated[
-        bool | None, _reading("How to read 03/04/2026.", "--day-first/--month-first")
+    scoring: Annotated[
+        str | None, typer.Option(help="A scikit-learn scorer, such as f1_macro.")
     ] = None,
-    encoding: Annotated[str | None, _reading("Such as utf-8, gbk or cp1252.")] = None,
-    quote: Annotated[str | None, _reading("The quotation mark.")] = None,
-    sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None,
-    missing: Annotated[
-        list[str] | None, _reading("Another word for a missing cell. May be repeated.")
+    cv: Annotated[int, typer.Option(help="The number of folds.")] = 5,
+    seed: Annotated[int, typer.Option(help="Seeds the folds.")] = 0,
+    n_neighbors: Annotated[
+        list[int] | None, choice("The number of neighbours.", "-k", "--neighbors")
     ] = None,
-    text: Annotated[
-        list[str] | None, _reading("A column to read as categories. May be repeated.")
+    weights: Annotated[
+        list[str] | None, choice("uniform, distance, triangular, epanechnikov or gaussian.")
     ] = None,
-    ragged: Annotated[
-        Ragged, _reading("What to do with rows of the wrong length.")
-    ] = Ragged.REFUSE,
+    metric: Annotated[list[str] | None, choice("euclidean, manhattan or chebyshev.")] = None,
+    scaling: Annotated[list[str] | None, choice("minmax, standard, robust or none.")] = None,
+    projection: Annotated[list[str] | None, choice("none, pca or lda.")] = None,
+    class_weight: Annotated[list[str] | None, choice("none or balanced.")] = None,
+    reading: ReadOptions,
 ) -> None:
     """Choose a model for a table by cross-validation, and say how well it predicts new rows."""
-    from nearkin.cli.fitting import fit_table
-    from nearkin.files.reading import ReadOptions, read_table
+    check_paths([table], [output, report])
+    from nearkin.cli.fitting import Request, fit_table
 
-    if output and output.exists() and output.samefile(table):
-        raise ValueError(f"The model would overwrite the table {table}. Choose another --output.")
-    options = ReadOptions(
-        separator=separator,
-        header=header,
-        skip=skip,
-        decimal=decimal,
-        day_first=day_first,
-        encoding=encoding,
-        quote=quote,
-        sheet=sheet,
-        missing=tuple(missing or ()),
-        text=tuple(text or ()),
-        ragged=ragged.value,
+    choices: dict[str, Any] = {
+        "n_neighbors": n_neighbors,
+        "weights": weights,
+        "metric": metric,
+        "scaling": scaling,
+        "projection": projection,
+        "class_weight": class_weight
+        and [None if rule == "none" else rule for rule in class_weight],
+        "scoring": scoring,
+    }
+    params = {name: value for name, value in choices.items() if value} | {
+        "cv": cv,
+        "random_state": seed,
+    }
+    fit_table(
+        table,
+        reading,
+        Request(target, task, ignore or [], keep or [], group, params),
+        output,
+        report,
+        as_json,
     )
-    model, report = fit_table(
-        read_table(table, options), target, task, ignore or [], group, scaling
+
+
+@app.command()
+@reads_tables
+def predict(
+    model: ModelFile,
+    table: TableFile,
+    *,
+    output: Output = None,
+    probabilities: Annotated[
+        bool,
+        typer.Option("--probabilities", "--proba", help="Add each class's share of the votes."),
+    ] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(help="Add bounds that hold this share of true values, such as 0.9."),
+    ] = None,
+    reading: ReadOptions,
+) -> None:
+    """Write the table's rows, in order, with a `prediction` column."""
+    check_paths([model, table], [output])
+    from nearkin.cli.predicting import predict_table
+
+    predict_table(model, table, reading, output, probabilities, interval)
+
+
+@app.command()
+@reads_tables
+def evaluate(
+    model: ModelFile,
+    table: TableFile,
+    *,
+    target: Annotated[
+        str | None, typer.Option(help="The column of true values.", show_default="as in training")
+    ] = None,
+    as_json: Json = False,
+    reading: ReadOptions,
+) -> None:
+    """Score a model on a table whose true values are known."""
+    check_paths([model, table], [])
+    from nearkin.cli.predicting import evaluate_table
+
+    evaluate_table(model, table, reading, target, as_json)
+
+
+@app.command()
+@reads_tables
+def explain(
+    model: ModelFile,
+    table: TableFile,
+    *,
+    row: Annotated[
+        int, typer.Option(min=1, help="The row to explain, counting from 1 below the header.")
+    ] = 1,
+    reading: ReadOptions,
+) -> None:
+    """Show the training rows that voted on one row, and what made them near."""
+    check_paths([model, table], [])
+    from nearkin.cli.predicting import explain_row
+
+    explain_row(model, table, reading, row)
+
+
+@app.command()
+@reads_tables
+def neighbors(
+    table: TableFile,
+    queries: Annotated[
+        Path | None, typer.Argument(help="Rows to look up.", show_default="the table's own")
+    ] = None,
+    *,
+    k: Annotated[
+        int, typer.Option("-k", "--neighbors", min=1, help="The number of neighbours.")
+    ] = 5,
+    output: Output = None,
+    ignore: Ignore = None,
+    scaling: Scaling = "minmax",
+    metric: Metric = "euclidean",
+    reading: ReadOptions,
+) -> None:
+    """List the nearest rows of a table for each query. Rows count from 1."""
+    check_paths([table, queries], [output])
+    from nearkin.cli.exploring import Cloud, list_neighbors
+
+    list_neighbors(
+        Cloud.read(table, reading, ignore or [], scaling, metric), queries, reading, k, output
     )
-    print(report)
-    if output:
-        nearkin.save(model, output)
-        print(f"{'Saved':10}{output}")
+
+
+@app.command()
+@reads_tables
+def embed(
+    table: TableFile,
+    *,
+    method: Annotated[Literal["pca", "tsne"], typer.Option(help="How to make the map.")] = "tsne",
+    dims: Annotated[int, typer.Option(min=2, max=3, help="The map's dimensions.")] = 2,
+    color: Annotated[
+        str | None,
+        typer.Option(help="A column that colours the points, and has no say in the map."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the map in this .png, .svg or .pdf file.")
+    ] = None,
+    output: Output = None,
+    ignore: Ignore = None,
+    scaling: Scaling = "minmax",
+    perplexity: Annotated[
+        float | None, typer.Option(help="For t-SNE.", show_default="30, or less for few rows")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For t-SNE.")] = 0,
+    reading: ReadOptions,
+) -> None:
+    """Map the rows to 2 or 3 dimensions. With --plot alone, no table is written."""
+    check_paths([table], [output, plot])
+    from nearkin.cli.exploring import Cloud, check_formats, make_map, write_map
+
+    check_formats(output, plot)
+    cloud = Cloud.read(
+        table, reading, [*(ignore or []), *([color] if color else [])], scaling, "euclidean"
+    )
+    write_map(cloud, *make_map(cloud, method, dims, perplexity, seed), color, plot, output)
 
 
 def main() -> None:
     try:
-        app()
+        with console.notices():
+            sys.exit(app(standalone_mode=False) or 0)
+    except typer.Abort:
+        sys.exit(130)
+    except BrokenPipeError:  # the reader, such as `head`, has what it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
         )
-    except ValueError as error:
-        sys.exit(f"Error: {error}")
+    except (ValueError, typer.TyperException) as error:
+        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+        sys.exit(f"Error: {' '.join(message.split())}" if message else 2)

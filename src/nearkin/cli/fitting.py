@@ -1,70 +1,115 @@
-"""From a table that has been read to a fitted model and its report."""
+"""`nearkin fit`."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from nearkin._runtime.jit import Array
+from nearkin.cli import console
+from nearkin.cli.columns import amounts_in, features_of, holds_amounts, labels_in
+from nearkin.files.model import save
+from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
-from nearkin.tables.cells import tidy
-from nearkin.tables.columns import category_keys
 from nearkin.tables.estimators import TableClassifier, TableRegressor
 from nearkin.tables.model import TableModel
 
-MOST_NUMBERED_CLASSES = 10
+
+class Request(NamedTuple):
+    target: str | None
+    task: str | None
+    ignore: list[str]
+    keep: list[str]
+    group: str | None
+    params: dict[str, Any]
 
 
 def fit_table(
-    table: Table,
-    target: str | None,
-    task: str | None,
-    ignore: list[str],
-    group: str | None,
-    scaling: str,
-) -> tuple[TableModel, str]:
-    target = table.cells.columns[-1] if target is None else table.column_name(target)
-    group = None if group is None else table.column_name(group)
-    ignored = [table.column_name(name) for name in ignore]
-    features = [name for name in table.cells.columns if name not in (target, group, *ignored)]
-    if not features:
-        raise ValueError(f"No column is left to predict {target!r} from.")
-    is_regression = _holds_amounts(table, target) if task is None else task == "regression"
-    targets = _amounts(table, target) if is_regression else _labels(table, target)
-    has_target = targets.is_not_null()
-    # The reader has settled which columns are text, so the model must not read them again.
-    rows = table.typed(features).cast({pl.String: pl.Categorical}).filter(has_target)
-    groups: Array | None = None
-    if group is not None:
-        groups = _labels(table, group).fill_null("").filter(has_target).to_numpy()
-    model = (TableRegressor if is_regression else TableClassifier)(scaling=scaling)
-    model.fit(rows, np.asarray(targets.filter(has_target)), groups)
-
+    path: Path,
+    reading: ReadOptions,
+    request: Request,
+    output: Path | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    table = read_table(path, reading)
+    model = _fit(table, request)
+    source, is_regression = model.source_, isinstance(model, TableRegressor)
     kind = "regression" if is_regression else f"classification, {len(model.classes_)} classes"
-    lacking = targets.null_count()
     lines = [
         ("File", table.description),
-        ("Target", f"{target} ({kind}{'; --task changes this' if task is None else ''})"),
-        *([("Skipped", f"{lacking:,} rows without a target")] if lacking else []),
+        ("Target", f"{source['target']} ({kind}{'' if request.task else '; --task changes this'})"),
     ]
-    return model, "\n".join([*(f"{title:10}{text}" for title, text in lines), model.summary()])
+    if skipped := len(source["skipped"]):
+        lines.append(("Skipped", f"{skipped:,} row{'s' * (skipped > 1)} without a target"))
+    if not as_json:
+        print(console.titled(lines), model.summary(), sep="\n", flush=True)
+    if output:
+        save(model, output)
+        console.say(f"Saved the model to {output}")
+    if report:
+        from nearkin.cli.report import write_report
+
+        write_report(model, table, lines, report)
+        console.say(f"Wrote the report to {report}")
+    if as_json:
+        print(as_json_text(_facts(model, table)))
 
 
-def _holds_amounts(table: Table, name: str) -> bool:
-    """A few whole numbers are classes; other numbers are amounts."""
-    if table.spelling(name).kind != "number":
-        return False
-    values = _amounts(table, name).drop_nulls()
-    return values.n_unique() > MOST_NUMBERED_CLASSES or bool((values % 1 != 0).any())
+def _fit(table: Table, request: Request) -> TableModel:
+    columns = table.cells.columns
+    target = columns[-1] if request.target is None else table.column_name(request.target)
+    rows = features_of(table, [target, request.group, *request.ignore])
+    is_regression = request.task == "regression" if request.task else holds_amounts(table, target)
+    targets = (amounts_in if is_regression else labels_in)(table, target)
+    has_target, groups = targets.is_not_null(), None
+    if request.group is not None:
+        groups = labels_in(table, table.column_name(request.group)).fill_null("").filter(has_target)
+    if is_regression and "class_weight" in request.params:
+        raise ValueError(
+            f"--class-weight needs classes, and {target!r} is read as amounts; see --task."
+        )
+    model = (TableRegressor if is_regression else TableClassifier)(
+        **request.params, keep=[table.column_name(name) for name in request.keep]
+    )
+    with console.progress("Choosing a model") as advance:
+        model.fit(
+            rows.filter(has_target),
+            np.asarray(targets.filter(has_target)),
+            groups,
+            progress=advance,
+        )
+    # The file's decimal mark and date order settle what a later file leaves open.
+    model._schema = model._schema.respelt(table.spelling)
+    model.source_ = {
+        "target": target,
+        "columns": columns,
+        "skipped": np.flatnonzero(~has_target.to_numpy()),
+    }
+    return model
 
 
-def _amounts(table: Table, name: str) -> pl.Series:
-    values = table.typed([name]).to_series()
-    if not values.dtype.is_numeric():
-        raise ValueError(f"Regression needs numbers, and column {name!r} does not hold them.")
-    return values
+def _facts(model: TableModel, table: Table) -> dict[str, Any]:
+    return {
+        "rows": model.estimator_.n_samples_fit_,
+        "features": list(model.columns_),
+        "task": "regression" if isinstance(model, TableRegressor) else "classification",
+        "params": model.best_params_,
+        "scoring": model.scoring_,
+        "score": model.score_,
+        "score_error": model.score_error_,
+        "baseline": model.baseline_,
+        "target": model.source_["target"],
+        "rows_without_target": len(model.source_["skipped"]),
+        "kinds": model.columns_,
+        "left_out": model.left_out_,
+        "recall": getattr(model, "recall_", None),
+        "notes": model.notes_,
+        "file": table.description,
+    }
 
 
-def _labels(table: Table, name: str) -> pl.Series:
-    """Return the labels as typed. Those that differ only in case take the first one's spelling."""
-    labels = tidy(table.cells.get_column(name))
-    frame = pl.DataFrame({"label": labels, "key": category_keys(labels)})
-    return frame.select(pl.col("label").first().over("key")).to_series()
+def as_json_text(facts: dict[str, Any]) -> str:
+    """Write JSON that any parser takes: NaN and infinities become null."""
+    plain = json.loads(json.dumps(facts), parse_constant=lambda _: None)
+    return json.dumps(plain, indent=2, ensure_ascii=False)

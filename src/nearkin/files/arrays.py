@@ -1,5 +1,6 @@
 """Formats that store their own types: Parquet and NumPy's npy."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
 
@@ -7,20 +8,28 @@ import polars as pl
 
 from nearkin.files.grid import Grid, stripped
 from nearkin.files.header import column_names
-from nearkin.files.limits import check_shape
+from nearkin.files.limits import MAX_CELLS, check_shape
 
 
 def read_parquet(path: Path) -> Grid:
+    return next(parquet_pieces(path, MAX_CELLS))[0]
+
+
+def parquet_pieces(path: Path, most_cells: int) -> Iterator[tuple[Grid, float]]:
     """Read a Parquet file, once its footer shows it to be within the limits."""
     try:
         scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-        check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-        cells = scan.collect()
+        rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+        check_shape(rows, width)
+        size = most_cells // max(width, 1)
+        for start in range(0, max(rows, 1), size):
+            cells = scan.slice(start, size).collect()
+            cells.columns = column_names(cells.columns)
+            numbers = pl.int_range(start + 1, start + 1 + cells.height, eager=True)
+            yield Grid(stripped(cells), ["Parquet"], numbers), min((start + size) / max(rows, 1), 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise ValueError(f"it is not a readable Parquet file ({cause})") from None
-    cells.columns = column_names(cells.columns)
-    return Grid(stripped(cells), ["Parquet"])
 
 
 def read_npy(path: Path) -> Grid:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,8 +23,42 @@ EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\n')
 NOT_A_TABLE = re.compile(rb'\s*(?:<[?!a-zA-Z][^,\n]*>|[\[{]\s*["\[{]|%PDF-)')
 
 
+class Layout(NamedTuple):
+    """What the top of a file says about all its rows."""
+
+    dialect: Dialect
+    header: list[str] | None
+    widths: range
+    notes: list[str]
+
+
 def read_delimited(data: bytes, encoding: str, options: ReadOptions) -> Grid:
     """Read UTF-8 text with Unix line ends."""
+    layout, body, line = find_layout(data, encoding, options)
+    return read_rows(body, line, layout, options)
+
+
+def read_rows(
+    data: bytes, line: int, layout: Layout, options: ReadOptions, *, is_last: bool = True
+) -> Grid:
+    """Read rows that start on this line. Only the file's last row can be a total."""
+    if layout.dialect.separator == WHITESPACE:
+        data = _single_spaced(data, layout.dialect.quote)
+    body = read_body(data, layout.dialect, line, layout.widths, options.ragged)
+    grid = trim(
+        body.cells,
+        body.lines,
+        layout.header,
+        layout.notes + body.notes,
+        "line",
+        may_end_in_total=is_last,
+    )
+    grid.commas_likely = layout.dialect.separator == ";"
+    return grid
+
+
+def find_layout(data: bytes, encoding: str, options: ReadOptions) -> tuple[Layout, bytes, int]:
+    """Return the layout, the text below the header, and the number of that text's first line."""
     if options.separator is None and NOT_A_TABLE.match(data[:1000]):
         raise ValueError("it looks like JSON, HTML, XML or PDF; save the table as CSV")
     skipped = options.skip or 0
@@ -32,9 +67,8 @@ def read_delimited(data: bytes, encoding: str, options: ReadOptions) -> Grid:
         separator, skipped = separator or hint[1].decode(), max(skipped, 1)
     data = _after_lines(data, skipped)
     dialect = _dialect(data, separator, options.quote)
-    if dialect.separator == WHITESPACE:
-        data = _single_spaced(data, dialect.quote)
-    rows = _head(data, dialect, skipped + 1)
+    is_spaced = dialect.separator == WHITESPACE
+    rows = _head(_single_spaced(data, dialect.quote) if is_spaced else data, dialect, skipped + 1)
     position, has_header = find_start(rows, options)
     first, below = rows[position], [row for row in rows[position + 1 :] if row.filled]
     titles = [row for row in rows[:position] if row.filled]
@@ -47,15 +81,15 @@ def read_delimited(data: bytes, encoding: str, options: ReadOptions) -> Grid:
             raise ValueError("it has a header but no rows; if that is data, give --no-header")
         body_line = below[0].line
     widths = _widths(header, below if has_header else [first, *below])
-    data = _after_lines(data, body_line - skipped - 1)
-    body = read_body(data, dialect, body_line, widths, options.ragged)
     notes = [_format_name(dialect.separator), encoding]
     notes.append(f"header on line {first.line}" if has_header else "no header")
     if titles:
         notes.append(f"{counted(len(titles), 'line')} above the table left out")
-    grid = trim(body.cells, body.lines, header, notes + body.notes, "line")
-    grid.commas_likely = dialect.separator == ";"
-    return grid
+    return (
+        Layout(dialect, header, widths, notes),
+        _after_lines(data, body_line - skipped - 1),
+        body_line,
+    )
 
 
 def _after_lines(data: bytes, count: int) -> bytes:

@@ -35,7 +35,13 @@ def stripped(body: pl.DataFrame) -> pl.DataFrame:
 
 
 def trim(
-    body: pl.DataFrame, lines: pl.Series, header: Sequence[str] | None, notes: list[str], unit: str
+    body: pl.DataFrame,
+    lines: pl.Series,
+    header: Sequence[str] | None,
+    notes: list[str],
+    unit: str,
+    *,
+    may_end_in_total: bool = True,
 ) -> Grid:
     """Leave out what is not part of the table, and name the columns. `body` is stripped."""
     unwanted = pl.Series([False]).new_from_index(0, body.height)
@@ -57,7 +63,7 @@ def trim(
         used = list(range(used[0], used[-1] + 1))
     body = body[:, used]
     body.columns = column_names([header[at] if header else "" for at in used])
-    if _ends_with_total(body):
+    if may_end_in_total and _ends_with_total(body):
         notes.append(f"total on {unit} {lines[-1]} left out")
         body, lines = body.head(-1), lines.head(-1)
     return Grid(body, notes, lines, unit)

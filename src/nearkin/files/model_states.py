@@ -21,7 +21,7 @@ State: TypeAlias = dict[str, Any]
 FIT_ONLY = ("cv", "scoring", "random_state", "callback")
 TABLE_REPORT = (
     "score_", "score_error_", "baseline_", "n_scored_", "contrast_", "trials_",
-    "k_scores_", "recall_", "errors_",
+    "k_scores_", "recall_", "errors_", "scored_", "source_",
 )  # fmt: skip
 PCA_RESULTS = (
     "components_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "mean_",

@@ -82,6 +82,11 @@ class Table:
         except CellError as error:
             raise self._explained(error) from None
 
+    def settled_options(self) -> ReadOptions:
+        """Return the options, with what these rows prove of the file, for its further rows."""
+        decimal = self._options.decimal or self._proven_decimal
+        return replace(self._options, decimal=decimal, day_first=self._day_first)
+
     def _column(self, name: str) -> pl.Series:
         try:
             cells = self.cells.get_column(name)

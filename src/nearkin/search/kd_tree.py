@@ -1,7 +1,7 @@
 """The KD-tree as an object to look at: its nodes, and the steps of one search."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -21,7 +21,7 @@ ACTIONS = {DESCEND: "descend", PRUNE: "prune", SCAN: "measure"}
 PRINTED_LEVELS = 5
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Node:
     """A node of a `KDTree`. Its left side is at most `split` on `axis`, its right side at least.
 
@@ -30,10 +30,11 @@ class Node:
 
     axis: int | None
     split: float | None
-    points: Array
-    ids: Array
+    points: Array = field(compare=False)
+    ids: Array = field(compare=False)
     size: int  # of the whole subtree, in distinct points
-    _children: Callable[[], tuple["Node | None", "Node | None"]]
+    _children: Callable[[], tuple["Node | None", "Node | None"]] = field(compare=False)
+    _place: object  # in its tree: nodes are made on demand, and equal if they are the same one
 
     @cached_property
     def children(self) -> tuple["Node | None", "Node | None"]:
@@ -122,6 +123,7 @@ class KDTree:
             raise ValueError(f"KDTree takes only Minkowski metrics; use Index for {metric!r}.")
         self.split = split
         self._index = Index(X, metric, p=p, algorithm="kd_tree", n_jobs=n_jobs)
+        self.p = self._index.metric.norm.p
         self._textbook = (
             TextbookTree(self._index.rows, self._index.metric) if split == "textbook" else None
         )
@@ -130,7 +132,8 @@ class KDTree:
         return len(self._index)
 
     def __repr__(self) -> str:
-        return f"<KDTree of {len(self):,} rows x {self._index.n_features} columns, split={self.split!r}>"
+        shape = f"{len(self):,} rows x {self._index.n_features} columns"
+        return f"<KDTree of {shape}, split={self.split!r}>"
 
     def __str__(self) -> str:
         return self.format()
@@ -216,11 +219,14 @@ class KDTree:
                 NO_IDS,
                 size,
                 lambda: (self._fast_node(sides[0]), self._fast_node(sides[1])),
+                number,
             )
         points = tree.values[start * width : (start + size) * width].reshape(width, size).T
         starts, ids = self._index._store.segments[0].listing()
         first_copies = ids[starts[tree.order[start : start + size]]]
-        return Node(None, None, points.astype(float), first_copies, size, lambda: (None, None))
+        return Node(
+            None, None, points.astype(float), first_copies, size, lambda: (None, None), number
+        )
 
     def _textbook_node(self, part: tuple[int, int, int]) -> Node | None:
         assert self._textbook
@@ -235,6 +241,7 @@ class KDTree:
             np.array([row]),
             part[1] - part[0],
             lambda: (self._textbook_node(left), self._textbook_node(right)),
+            part,
         )
 
 

@@ -44,11 +44,14 @@ class Column:
         series = _typed(as_series(self.name, cells), self.spelling)
         if not self.levels:
             return _as_floats(series)
-        codes = pl.Series(np.arange(len(self.levels), dtype=np.int32))
-        known = category_keys(series.cast(pl.String)).replace_strict(
-            self._keys, codes, default=UNSEEN
+        names = series.cast(pl.String)
+        distinct = names.drop_nulls().unique()
+        codes = category_keys(distinct).replace_strict(
+            self._keys, range(len(self.levels)), default=UNSEEN, return_dtype=pl.Int32
         )
-        return np.where(series.is_null().to_numpy(), MISSING, known.to_numpy())
+        return names.replace_strict(
+            distinct, codes, default=MISSING, return_dtype=pl.Int32
+        ).to_numpy()
 
     def show(self, values: Array) -> pl.Series:
         """Undo `read`."""

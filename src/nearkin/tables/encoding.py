@@ -1,12 +1,13 @@
 """From a table's values to points in a space where distance means something."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin._runtime.jit import Array
-from nearkin.tables.columns import MISSING, is_constant
+from nearkin.tables.columns import MISSING, Column, is_constant
 
 SCALINGS = ("minmax", "standard", "robust", "none")
 MOST_ONE_HOT = 64  # levels; with more, a category gets a code of CODE_AXES signs
@@ -65,6 +66,21 @@ class Encoder:
         widths = [len(seen) if len(seen) <= MOST_ONE_HOT else CODE_AXES for seen in self.levels]
         categories = np.repeat(numbers + np.arange(len(widths)), widths)
         return np.concatenate([np.arange(numbers), np.flatnonzero(self.has_gaps), categories])
+
+    def axis_names(self, columns: Sequence[Column]) -> list[str]:
+        """Name the axes, given the columns in the order of `Values`."""
+        numbers, categories = columns[: len(self.scales)], columns[len(self.scales) :]
+        names = [column.name for column in numbers]
+        names += [
+            f"{numbers[place].name} missing" for place in np.flatnonzero(self.has_gaps).tolist()
+        ]
+        for column, seen in zip(categories, self.levels, strict=True):
+            levels = [*column.levels, "missing"]
+            parts = (
+                [levels[code] for code in seen] if len(seen) <= MOST_ONE_HOT else range(CODE_AXES)
+            )
+            names += [f"{column.name}: {part}" for part in parts]
+        return names
 
     def points(self, values: Values) -> Array:
         numbers, is_missing = len(self.scales), np.isnan(values.numbers)

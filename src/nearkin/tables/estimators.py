@@ -50,6 +50,8 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
         predicted them, its standard error, and the score of always guessing. `scoring_` names it.
     recall_ : dict
         The share of each class's rows that were found; NaN if none was scored.
+    scored_ : two arrays
+        The true and the predicted targets of those rows.
     best_params_ : dict
     trials_ : list of dict
         Every candidate, with its cross-validated score.

@@ -47,12 +47,15 @@ class Explanation:
     unlisted: int
     interval: tuple[float, float] | None
 
-    def __repr__(self) -> str:
+    def headline(self) -> str:
         reach = " (90% interval {:.6g} to {:.6g})".format(*self.interval) if self.interval else ""
         shown = f"{self.prediction:.6g}" if self.interval else self.prediction
+        return f"{shown}{reach}"
+
+    def __repr__(self) -> str:
         names, parts = list(self.parts.columns), self.parts.to_numpy()
         lines = [
-            f"Prediction: {shown}{reach}",
+            f"Prediction: {self.headline()}",
             f"{'row':>8}  {'distance':>9}  {'share':>6}  target",
         ]
         columns = (self.voters[name] for name in ("row", "distance", "share", "target", "tied"))

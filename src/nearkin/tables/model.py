@@ -1,6 +1,6 @@
 """What the table models share: fitting, predicting, explaining and summing up."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import product
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from nearkin.tables.explanation import Explanation, distance_parts, find_voters
 from nearkin.tables.frames import as_columns, find_name, is_pandas, like
 from nearkin.tables.projection import PROJECTIONS
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
-from nearkin.tables.schema import Schema
+from nearkin.tables.schema import Schema, listing
 from nearkin.tables.tuning import Menu, choose_and_test
 
 USUAL = {
@@ -56,7 +56,14 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        *,
+        progress: Callable[[float], object] | None = None,
+    ) -> Self:
         """Choose a model by cross-validation, score it on rows that had no say, and fit it.
 
         Parameters
@@ -65,6 +72,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         y : array-like of shape (n_rows,), or the name of a column of X
         groups : array-like of shape (n_rows,), or the name of a column of X, optional
             Rows of one group, such as one patient's visits, stay together in every split.
+        progress : callable, optional
+            Called now and then with the share of the work that is done.
         """
         check_n_jobs(self.n_jobs)
         table = as_columns(X)
@@ -86,7 +95,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         schema, values = Schema.learn(table, *lists)
         task = Task(values, targets, _number_groups(groups, count), classes, self.n_jobs)
         menu = self._menu(task)
-        choice, tested, votes = choose_and_test(task, menu)
+        choice, tested, votes = choose_and_test(task, menu, progress or (lambda _: None))
         embedding, points = Embedding.learn(task, choice.space)
         self._assemble(schema, task, embedding, choice.space, choice.voting, points)
 
@@ -106,7 +115,9 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         self.k_scores_ = dict(
             sorted((menu.votings[place].n_neighbors, last[place]) for place in alike)
         )
+        self.scored_ = self._as_targets(targets[tested]), self._as_targets(votes.outcomes[:, 0])
         self._review(targets[tested], votes.outcomes[:, 0])
+        self.__dict__.pop("source_", None)  # the command line's note of the last fit's file
         return self
 
     def _menu(self, task: Task) -> Menu:
@@ -257,16 +268,14 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
     def summary(self) -> str:
         """Describe the columns, the choices and the score in a few lines."""
+        return "\n".join(f"{title:10}{text}" for title, text in self.summary_lines())
+
+    def summary_lines(self, with_columns: bool = True) -> list[tuple[str, str]]:
         check_is_fitted(self)
-        kinds: dict[str, list[str]] = {}
-        for name, kind in self.columns_.items():
-            kinds.setdefault(kind.capitalize(), []).append(name)
-        for name, reason in self.left_out_.items():
-            kinds.setdefault("Left out", []).append(f"{name} ({reason})")
         scoring = self.scoring_.replace("_", " ") if isinstance(self.scoring_, str) else "score"
         lines = [
             ("Rows", f"{self._task.size:,}"),
-            *((kind, _listing(names)) for kind, names in kinds.items()),
+            *(self._schema.lines() if with_columns else []),
             ("Chosen", ", ".join(f"{name}={value}" for name, value in self.best_params_.items())),
             (
                 "Score",
@@ -279,17 +288,11 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             lines.append(
                 (
                     "Recall",
-                    _listing([f"{label} {share:.3f}" for label, share in self.recall_.items()]),
+                    listing([f"{label} {share:.3f}" for label, share in self.recall_.items()]),
                 )
             )
         lines += [("Contrast", f"{self.contrast_:.3g}"), *(("Note", note) for note in self.notes_)]
-        return "\n".join(f"{title:10}{text}" for title, text in lines)
-
-
-def _listing(items: list[str], most: int = 12) -> str:
-    return ", ".join(items[:most]) + (
-        f" and {len(items) - most:,} more" if len(items) > most else ""
-    )
+        return lines
 
 
 def _number_groups(groups: Any, count: int) -> Array | None:

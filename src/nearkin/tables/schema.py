@@ -1,13 +1,16 @@
 """The columns that a model uses: choosing them from a table, and finding them in the next one."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearkin._runtime.jit import Array
+from nearkin.tables.cells import Spelling
 from nearkin.tables.columns import UNSEEN, Column, survey
 from nearkin.tables.encoding import Values
 from nearkin.tables.frames import find_name
@@ -53,18 +56,32 @@ class Schema(NamedTuple):
         """The columns in the order of `Values`: the numbers, and then the categories."""
         return sorted(self.columns, key=lambda column: bool(column.levels))
 
-    def read(self, table: Mapping[str, Any]) -> Values:
-        """Read another table's columns by name. Its other columns are ignored."""
+    def respelt(self, spelling_of: Callable[[str], Spelling]) -> "Schema":
+        """Record how a file spelt the columns, which were converted before they came here."""
+        columns = [replace(column, spelling=spelling_of(column.name)) for column in self.columns]
+        return self._replace(columns=columns)
+
+    def lines(self) -> list[tuple[str, str]]:
+        """List the columns of each kind, and those left out."""
+        kinds: dict[str, list[str]] = {}
+        for column in self.columns:
+            kinds.setdefault(column.kind.capitalize(), []).append(column.name)
+        for name, reason in self.left_out.items():
+            kinds.setdefault("Left out", []).append(f"{name} ({reason})")
+        return [(kind, listing(names)) for kind, names in kinds.items()]
+
+    def read(self, table: Mapping[str, Any], unseen: Counter[str] | None = None) -> Values:
+        """Read another table's columns by name. Its other columns are ignored.
+
+        Cells with an unseen category are counted in `unseen`, or else in a warning.
+        """
+        counts = Counter[str]() if unseen is None else unseen
         values = [column.read(table[find_name(column.name, table)]) for column in self.columns]
-        counts = {
-            column.name: np.count_nonzero(codes == UNSEEN)
-            for column, codes in zip(self.columns, values, strict=True)
-            if column.levels
-        }
-        if any(counts.values()):
-            listing = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items() if count)
-            message = f"Cells with an unseen category, taken as equally far from all: {listing}."
-            warnings.warn(message, UnseenCategoryWarning, stacklevel=4)
+        for column, codes in zip(self.columns, values, strict=True):
+            if column.levels:
+                counts[column.name] += int(np.count_nonzero(codes == UNSEEN))
+        if unseen is None:
+            warn_of_unseen(counts)
         return self._stack(values)
 
     def show(self, values: Values) -> pl.DataFrame:
@@ -84,3 +101,15 @@ class Schema(NamedTuple):
             return np.array(chosen, dtype).reshape(len(chosen), len(values[0])).T.copy()
 
         return Values(stack(False, np.float64), stack(True, np.int32))
+
+
+def warn_of_unseen(counts: Counter[str]) -> None:
+    if places := [f"{count:,} in {name!r}" for name, count in counts.items() if count]:
+        message = f"Cells of unseen categories, taken as equally far from all: {listing(places)}."
+        warnings.warn(message, UnseenCategoryWarning, stacklevel=5)
+
+
+def listing(items: list[str], most: int = 12) -> str:
+    return ", ".join(items[:most]) + (
+        f" and {len(items) - most:,} more" if len(items) > most else ""
+    )

@@ -1,7 +1,7 @@
 """Choosing a recipe by cross-validation, and estimating how well the choice will do."""
 
-from collections.abc import Sequence
-from itertools import groupby, product
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     trials: list[Trial]  # the last is the one that chose the voting
 
 
-def choose(task: Task, menu: Menu) -> Choice:
+def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
     """Compare scalings and metrics, then projections of the best, then votings on more rows."""
     sample = _sample(task, MOST_FOR_SPACES, menu.seed)
     folds = _folds(sample, menu)
@@ -58,10 +58,14 @@ def choose(task: Task, menu: Menu) -> Choice:
         projections = ["none", "pca", "lda"][: 1 + is_wide * (1 if task.classes is None else 2)]
 
     def try_all(spaces: list[Space]) -> list[Trial]:
-        return [_try(sample, folds, space, menu) for space in spaces]
+        trials = []
+        for space in spaces:
+            trials.append(_try(sample, folds, space, menu))
+            tick()
+        return trials
 
     trials = try_all(
-        [Space(*pair, projections[0]) for pair in product(menu.scalings, menu.metrics)]
+        [Space(*pair, projections[0]) for pair in itertools.product(menu.scalings, menu.metrics)]
     )
     scaling = _simplest_good(trials)[0].space.scaling
     trials += try_all([Space(scaling, menu.metrics[0], name) for name in projections[1:]])
@@ -74,21 +78,29 @@ def choose(task: Task, menu: Menu) -> Choice:
     return Choice(last.space, menu.votings[_simplest_good([last])[1]], [*trials, last])
 
 
-def choose_and_test(task: Task, menu: Menu) -> tuple[Choice, Array, Votes]:
+def choose_and_test(
+    task: Task, menu: Menu, progress: Callable[[float], object]
+) -> tuple[Choice, Array, Votes]:
     """Return a choice, some rows, and votes on them from choices and fits that never saw them."""
     outer = _folds(task, menu)
     if task.size > MOST_FOR_NESTING:
         train, test = outer[0]
         outer = [(train, test[_sample_rows(task.take(test), MOST_HELD_OUT, menu.seed)])]
+    rounds = len(outer) + 1 if len(outer) > 1 else 1.5  # a large table's last steps take longer
+    expected, done = rounds * (len(menu.scalings) * len(menu.metrics) + 1), itertools.count(1)
+
+    def tick() -> None:
+        progress(min(next(done) / expected, 1.0))
+
     parts = []
     for train, test in outer:
         seen = task.take(train)
-        choice = choose(seen, menu)
+        choice = choose(seen, menu, tick)
         embedding, points = Embedding.learn(seen, choice.space)
         model = fit_voters(seen, points, choice.space.metric, choice.voting)
         parts.append(Votes.of(model, embedding, task.values.take(test)))
     if len(outer) > 1:
-        choice = choose(task, menu)
+        choice = choose(task, menu, tick)
     return choice, np.concatenate([test for _, test in outer]), Votes.joined(parts)
 
 
@@ -119,7 +131,7 @@ def _vote_all_ways(
     embedding, points = Embedding.learn(seen, space)
     model = fit_voters(seen, points, space.metric, votings[0])
     count = model._count(model._queries(embedding.points(task.values.take(fold[1]))), largest_k)
-    rules = [rule for rule, _ in groupby(voting.class_weight for voting in votings)]
+    rules = [rule for rule, _ in itertools.groupby(voting.class_weight for voting in votings)]
     models = [model, *(model._reweighted(task.by_code(rule)) for rule in rules[1:])]
 
     def vote(voting: Voting) -> Votes:

@@ -1,7 +1,7 @@
 """Each row's nearest other rows: exactly or, among very many, from the nearest blocks only."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
