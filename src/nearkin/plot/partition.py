@@ -19,7 +19,7 @@ from nearkin.plot.style import (
     legend,
     marker,
 )
-from nearkin.search.kd_tree import KDTree, Node
+from nearkin.search.kd_tree import KDTree, Node, Trace
 
 DRAWN_LEVELS = 9
 
@@ -30,15 +30,18 @@ def kd_tree(tree: KDTree, query: Any = None, k: int = 1, ax: Any = None) -> Any:
     if rows.shape[1] != 2:
         raise ValueError(f"This picture needs a tree of 2 columns, not {rows.shape[1]}.")
     ax = axes_or_new(ax)
-    seen = rows if query is None else np.vstack([rows, query])
+    seen, trace = rows, None if query is None else tree.trace(query, k)
+    if trace is not None:
+        query = np.ravel(query)
+        seen = np.vstack([rows, query - trace.distances[-1], query + trace.distances[-1]])
     margin = np.ptp(seen, axis=0).max() / 12 or 1
     whole = np.array([seen.min(axis=0) - margin, seen.max(axis=0) + margin])
     cuts = list(_cuts(tree.root, whole, 0))
     widths = [2.2 * 0.75**depth for _, depth in cuts]
     ax.add_collection(LineCollection([ends for ends, _ in cuts], colors=INK, linewidths=widths))
     dots(ax, rows)
-    if query is not None:
-        _draw_search(ax, tree, rows, whole, np.ravel(query), k)
+    if trace is not None:
+        _draw_search(ax, tree, rows, whole, query, trace)
     ax.set(xlim=whole[:, 0], ylim=whole[:, 1], aspect="equal")
     return finish(ax, f"KD-tree of {len(rows):,} points", "x[0]", "x[1]")
 
@@ -60,8 +63,10 @@ def _cuts(node: Node, box: Array, depth: int) -> Iterator[tuple[Array, int]]:
             yield from _cuts(child, part, depth + 1)
 
 
-def _draw_search(ax: Any, tree: KDTree, rows: Array, whole: Array, query: Array, k: int) -> None:
-    trace, boxes = tree.trace(query, k), {tree.root: whole}
+def _draw_search(
+    ax: Any, tree: KDTree, rows: Array, whole: Array, query: Array, trace: Trace
+) -> None:
+    boxes = {tree.root: whole}
     for action, node, _ in trace:
         boxes.update(_sides(node, boxes[node]))
         if action == "prune":
