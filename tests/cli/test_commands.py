@@ -250,3 +250,32 @@ def test_a_mistake_gets_one_line(run, model, arguments, cause):
 def test_help_imports_nothing_heavy():
     code = "import sys, nearkin.cli.app; print({'numpy', 'polars'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def predictions(run, training, asked, *options):
+    Path("train.csv").write_text(training)
+    Path("new.csv").write_text(asked)
+    assert run("fit", "train.csv", "-o", "small.nk", *QUICK, *options).status == 0
+    return as_frame(run("predict", "small.nk", "new.csv").out)["prediction"].to_list()
+
+
+def test_the_training_file_says_whether_there_is_a_header(run):
+    years = "2019,2020,2021\n" + "1,5,up\n5,1,down\n" * 9
+    assert predictions(run, years, "2020,2019\n5,1\n", "--header") == ["up"]
+    words = "red,big,a\nblue,small,b\n" * 9
+    assert predictions(run, words, "red,big\nblue,small\nblue,small\n", "--no-header") == list(
+        "abb"
+    )
+    assert "--no-header" in run("fit", "train.csv").status
+
+
+def test_a_comma_separated_file_has_decimal_points(run):
+    assert predictions(run, "v;y\n" + "3,13;low\n9,13;high\n" * 9, "v,n\n3.125,1\n") == ["low"]
+
+
+def test_labels_that_look_like_missing_cells(run):
+    assert predictions(run, "v,y\n" + "1,+\n2,-\n" * 9, "v,n\n2,0\n") == ["-"]
+    regions = "v,y\n" + "1,EU\n2,NA\n3,AS\n" * 9
+    assert predictions(run, regions, "v,n\n2,0\n", "--text", "y") == ["NA"]
+    assert json.loads(run("evaluate", "small.nk", "train.csv", "--json").out)["rows"] == 27
+    assert "9 rows without a target (NA; --text" in run("fit", "train.csv", *QUICK).out

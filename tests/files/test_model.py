@@ -10,6 +10,7 @@ import pytest
 from files.saved_models import LABELS, MAKERS, X, answers
 from safetensors import safe_open
 from safetensors.numpy import save_file
+from sklearn.model_selection import PredefinedSplit, RepeatedKFold, TimeSeriesSplit
 
 import nearkin
 from nearkin import KNeighborsClassifier, load, save
@@ -136,3 +137,21 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         save(MAKERS["index"](), path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        TimeSeriesSplit(3),
+        RepeatedKFold(n_splits=2, n_repeats=2),
+        PredefinedSplit(np.arange(40) % 2),
+    ],
+)
+def test_splitters_survive(cv, path):
+    save(nearkin.KNeighborsClassifierCV([1], cv=cv).fit(X, LABELS), path)
+    assert repr(load(path).cv) == repr(cv)
+
+
+def test_the_output_setting_survives(path):
+    save(nearkin.PCA(1).set_output(transform="pandas").fit(X), path)
+    assert list(load(path).transform(X)) == ["pca0"]

@@ -156,7 +156,9 @@ def test_other_columns_settle_a_doubt_before_a_stored_spelling_does(read):
     assert table.typed(["a", "c"]).row(0) == expected
     stored = {"a": Spelling("number", "."), "c": Spelling("date", day_first=False)}
     assert table.typed(["a", "c"], stored).row(0) == expected
-    assert read("a;b\n1,234;x\n").typed(["a"], stored).item() == 1234
+    assert read("a\tb\n1,234\tx\n").typed(["a"], stored).item() == 1234
+    with pytest.raises(ValueError, match="--decimal"):  # semicolons speak against the stored mark
+        read("a;b\n1,234;x\n").typed(["a"], stored)
 
 
 def test_names_are_never_taken_for_patterns(read):

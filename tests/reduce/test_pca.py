@@ -129,3 +129,11 @@ def test_no_full_copy_is_made(shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+def test_strided_views():
+    X = spread_rows((5000, 30))
+    for view in (X[:, :3], X[::2], X[:, ::-1]):
+        np.testing.assert_array_equal(
+            PCA(2).fit(view).transform(view), PCA(2).fit_transform(view.copy())
+        )

@@ -2,6 +2,7 @@
 
 import datetime
 import tracemalloc
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -227,3 +228,31 @@ def test_ten_thousand_levels_take_little_memory():
     tracemalloc.stop()
     assert peak < 500e6  # one-hot columns alone would take 3,200 MB
     assert model.score_ > 0.95
+
+
+def test_a_repeated_record_does_not_predict_itself():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 4)), rng.integers(2, size=100)
+    assert TableClassifier(**QUICK).fit(np.tile(X, (3, 1)), np.tile(y, 3)).score_ < 0.65
+    coarse = rng.integers(4, size=(600, 2))  # here equal rows are all that there is to learn from
+    model = TableClassifier(**QUICK).fit(coarse, coarse.sum(axis=1) % 2)
+    assert (model.score_, model.notes_) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked"),
+    [
+        (pd.Categorical([0.5, 1.125]), [0.5, 1.125]),
+        (
+            pd.Categorical(pd.to_datetime(["2026-01-01", "2026-01-02"])),
+            pd.to_datetime(["2026-01-01", "2026-01-02"]),
+        ),
+        (["3,12", "4,37"], [Decimal("3.125"), Decimal("4.375")]),
+        ([0, 1], [False, True]),
+    ],
+)
+@pytest.mark.parametrize("name", ["x", "", "^x.*$"])
+def test_a_column_may_change_its_type(trained, asked, name):
+    frame = pd.DataFrame({name: trained}).iloc[[0, 1] * 10]
+    model = TableClassifier(1, **QUICK).fit(frame, ["a", "b"] * 10)
+    assert model.predict(pd.DataFrame({name: asked})).tolist() == ["a", "b"]

@@ -12,6 +12,7 @@ from nearkin.cli import console
 from nearkin.cli.options import (
     Ignore,
     Json,
+    Keep,
     Metric,
     ModelFile,
     Output,
@@ -64,9 +65,7 @@ def fit(
         typer.Option(help="By default, inferred from the target."),
     ] = None,
     ignore: Ignore = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(help="A column to use though it looks like an identifier.")
-    ] = None,
+    keep: Keep = None,
     group: Annotated[
         str | None, typer.Option(help="A column whose equal rows stay together in every split.")
     ] = None,
@@ -189,6 +188,7 @@ def neighbors(
     ] = 5,
     output: Output = None,
     ignore: Ignore = None,
+    keep: Keep = None,
     scaling: Scaling = "minmax",
     metric: Metric = "euclidean",
     reading: ReadOptions,
@@ -198,7 +198,11 @@ def neighbors(
     from nearkin.cli.exploring import Cloud, list_neighbors
 
     list_neighbors(
-        Cloud.read(table, reading, ignore or [], scaling, metric), queries, reading, k, output
+        Cloud.read(table, reading, ignore or [], keep or [], scaling, metric),
+        queries,
+        reading,
+        k,
+        output,
     )
 
 
@@ -218,6 +222,7 @@ def embed(
     ] = None,
     output: Output = None,
     ignore: Ignore = None,
+    keep: Keep = None,
     scaling: Scaling = "minmax",
     perplexity: Annotated[
         float | None, typer.Option(help="For t-SNE.", show_default="30, or less for few rows")
@@ -231,7 +236,12 @@ def embed(
 
     check_formats(output, plot)
     cloud = Cloud.read(
-        table, reading, [*(ignore or []), *([color] if color else [])], scaling, "euclidean"
+        table,
+        reading,
+        [*(ignore or []), *([color] if color else [])],
+        keep or [],
+        scaling,
+        "euclidean",
     )
     write_map(cloud, *make_map(cloud, method, dims, perplexity, seed), color, plot, output)
 

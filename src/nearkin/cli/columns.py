@@ -48,9 +48,18 @@ def amounts_in(table: Table, name: str) -> pl.Series:
     return values
 
 
-def labels_in(table: Table, name: str) -> pl.Series:
-    """Return the labels as typed. Those that differ only in case take the first one's spelling."""
-    labels = tidy(table.cells.get_column(name))
+def labels_in(table: Table, name: str, known: Iterable[str] = ()) -> pl.Series:
+    """Return the labels as typed. Those that differ only in case take the first one's spelling.
+
+    A word for a missing cell is a label if it is `known`, a minus beside a plus, or in --text.
+    """
+    cells = table.cells.get_column(name).cast(pl.String)
+    kept = [*known, *["-"] * (cells == "+").any()]
+    labels = (
+        cells
+        if name in table.verbatim
+        else cells.zip_with(cells.is_in(kept).fill_null(False), tidy(cells))
+    )
     frame = pl.DataFrame({"label": labels, "key": category_keys(labels)})
     return frame.select(pl.col("label").first().over("key")).to_series()
 

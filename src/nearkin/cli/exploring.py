@@ -43,10 +43,17 @@ class Cloud(NamedTuple):
 
     @staticmethod
     def read(
-        path: Path, reading: ReadOptions, ignore: list[str], scaling: str, metric: str
+        path: Path,
+        reading: ReadOptions,
+        ignore: list[str],
+        keep: list[str],
+        scaling: str,
+        metric: str,
     ) -> "Cloud":
         table = read_table(path, reading)
-        schema, values = Schema.learn(as_columns(features_of(table, ignore)), (), (), ())
+        schema, values = Schema.learn(
+            as_columns(features_of(table, ignore)), (), (), [*map(table.column_name, keep)]
+        )
         encoder = Encoder.learn(values, scaling, POWERS[metric])
         console.say(
             console.titled([("File", table.description), *schema.lines(), ("Scaling", scaling)])

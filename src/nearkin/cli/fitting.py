@@ -41,7 +41,19 @@ def fit_table(
         ("Target", f"{source['target']} ({kind}{'' if request.task else '; --task changes this'})"),
     ]
     if skipped := len(source["skipped"]):
-        lines.append(("Skipped", f"{skipped:,} row{'s' * (skipped > 1)} without a target"))
+        words = (
+            table.cells.get_column(source["target"])
+            .gather(source["skipped"])
+            .drop_nulls()
+            .unique()
+            .sort()
+        )
+        hint = (
+            f" ({', '.join(map(str, words))}; --text makes that a class)"
+            if len(words) and not is_regression
+            else ""
+        )
+        lines.append(("Skipped", f"{skipped:,} row{'s' * (skipped > 1)} without a target{hint}"))
     if not as_json:
         print(console.titled(lines), model.summary(), sep="\n", flush=True)
     if output:
@@ -84,6 +96,7 @@ def _fit(table: Table, request: Request) -> TableModel:
     model.source_ = {
         "target": target,
         "columns": columns,
+        "has_header": table.has_header,
         "skipped": np.flatnonzero(~has_target.to_numpy()),
     }
     return model

@@ -22,6 +22,9 @@ Output = Annotated[
     ),
 ]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")]
+Keep = Annotated[
+    list[str] | None, typer.Option(help="A column to use though it looks like an identifier.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 Scaling = Annotated[
     Literal["minmax", "standard", "robust", "none"],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from nearkin.cli import console
 from nearkin.cli.columns import amounts_in, beside, features_for, labels_in
 from nearkin.cli.fitting import as_json_text
 from nearkin.files.batches import read_batches
+from nearkin.files.grid import counted
 from nearkin.files.model import load
 from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
@@ -24,23 +26,26 @@ from nearkin.tables.assessment import Examiner, error_bound
 from nearkin.tables.columns import category_keys
 from nearkin.tables.frames import as_columns
 from nearkin.tables.model import TableModel
-from nearkin.tables.schema import warn_of_unseen
+from nearkin.tables.schema import listing, warn_of_unseen
 
 MOST_COLUMNS_SHOWN = 6
 
 
-def _load(path: Path) -> TableModel:
+def _load(path: Path, reading: ReadOptions) -> tuple[TableModel, ReadOptions]:
+    """Return the model, and options that expect a header if its training file had one."""
     model = load(path)
     if not isinstance(model, TableModel):
         raise ValueError(f"{path} holds a {type(model).__name__}, not a model from `nearkin fit`.")
-    return model
+    if reading.header is None:
+        reading = replace(reading, header=getattr(model, "source_", {}).get("has_header"))
+    return model, reading
 
 
 def _features(model: TableModel, table: Table) -> pl.DataFrame:
     """Find the model's columns. Without a header, positions shift if the target is left out."""
     source, names = getattr(model, "source_", {}), table.cells.columns
     trained = source.get("columns", [])
-    if not trained or not all(map(str.isdecimal, trained)) or len(names) == len(trained):
+    if source.get("has_header", True) or len(names) == len(trained):
         return features_for(model._schema, table)
     features = [name for name in trained if name != source["target"]]
     if len(names) != len(features):
@@ -80,7 +85,7 @@ def predict_table(
 ) -> None:
     if output:
         writer_for(output)
-    model = _load(model_path)
+    model, reading = _load(model_path, reading)
     has_classes = hasattr(model, "classes_")
     if (probabilities and not has_classes) or (interval is not None and has_classes):
         fitting = "--probabilities" if has_classes else "--interval"
@@ -89,6 +94,7 @@ def predict_table(
         )
     reach = None if interval is None else error_bound(model.errors_, interval)
     unseen: Counter[str] = Counter()
+    notes: dict[str, None] = {}  # on how the pieces were read, each once
 
     def predicted(table: Table) -> pl.DataFrame:
         values = model._schema.read(as_columns(_features(model, table)), unseen)
@@ -112,11 +118,14 @@ def predict_table(
 
     def batches() -> Iterator[pl.DataFrame]:
         with console.progress("Predicting", is_shown=output is not None) as advance:
-            used = None
+            used, rows = None, 0
             for table, share in read_batches(path, reading):
                 used = _check_spelling(model, table, used)
+                notes.update(dict.fromkeys(table.notes))
+                rows += table.cells.height
                 yield predicted(table)
                 advance(share)
+        console.say(f"Predicted {counted(rows, 'row')} of {path.name}: {', '.join(notes)}")
 
     write_table(
         batches(),
@@ -129,18 +138,16 @@ def predict_table(
 def evaluate_table(
     model_path: Path, path: Path, reading: ReadOptions, target: str | None, as_json: bool
 ) -> None:
-    model, table = _load(model_path), read_table(path, reading)
+    model, reading = _load(model_path, reading)
+    table = read_table(path, reading)
     source = getattr(model, "source_", {})
     if target is None and "target" not in source:
         raise ValueError("This model does not record its target column. Give --target.")
-    if (
-        target is None
-        and source["target"].isdecimal()
-        and table.cells.width != len(source["columns"])
-    ):
+    if target is None and not source["has_header"] and table.cells.width != len(source["columns"]):
         raise ValueError(f"The table needs all {len(source['columns'])} columns, the target too.")
     name, task = table.column_name(target or source["target"]), model._task
-    truth = (amounts_in if task.classes is None else labels_in)(table, name)
+    known = [] if task.classes is None else [str(label) for label in task.classes]
+    truth = labels_in(table, name, known) if known else amounts_in(table, name)
     if not truth.count():
         raise ValueError(f"Column {name!r} is empty, so there is nothing to score.")
     votes = model._votes(
@@ -148,12 +155,13 @@ def evaluate_table(
     )
     scored, facts = task._replace(targets=truth.drop_nulls().to_numpy()), {}
     if task.classes is not None:
-        known = [str(label) for label in task.classes]
         labels = pl.concat([pl.Series(known), truth.drop_nulls()])
         keys = category_keys(labels)
         firsts = keys.is_first_distinct()
         codes = keys.replace_strict(keys.filter(firsts), range(int(firsts.sum()))).to_numpy()
         classes = labels.filter(firsts).to_numpy()  # those of the model, then any new ones
+        if unknown := list(classes[len(known) :]):
+            console.say(f"Warning: classes unknown to the model count as wrong: {listing(unknown)}")
         scored = task._replace(targets=codes[len(known) :], classes=classes)
         shares = recalls(scored.targets, votes.outcomes[:, 0], len(classes))
         facts = {
@@ -203,7 +211,7 @@ def evaluate_table(
 
 
 def explain_row(model_path: Path, path: Path, reading: ReadOptions, row: int) -> None:
-    model, before = _load(model_path), 0
+    (model, reading), before = _load(model_path, reading), 0
     for table, _ in read_batches(path, reading):
         if row <= before + table.cells.height:
             (explanation,) = model.explain(_features(model, table).slice(row - before - 1, 1))

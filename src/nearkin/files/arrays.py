@@ -53,4 +53,4 @@ def read_npy(path: Path) -> Grid:
         if part.dtype.kind == "f" and part.itemsize not in (4, 8):
             wanted = "f8"
         columns.append(pl.Series(name, np.array(part, dtype=wanted)))
-    return Grid(stripped(pl.DataFrame(columns)), ["npy"])
+    return Grid(stripped(pl.DataFrame(columns)), ["npy"], has_header=bool(fields))

@@ -67,7 +67,7 @@ def _text_grids(path: Path, options: ReadOptions, is_packed: bool) -> Iterator[t
         if is_arff(data):
             return
         layout, body, line = find_layout(data, name, options)
-        columns = None
+        layout.notes[:0], columns = ["gzip"] * is_packed, None
         while block:
             if codec is None and not block.isascii():
                 codec = name

@@ -54,6 +54,7 @@ def read_rows(
         may_end_in_total=is_last,
     )
     grid.commas_likely = layout.dialect.separator == ";"
+    grid.points_likely = layout.dialect.separator == ","
     return grid
 
 

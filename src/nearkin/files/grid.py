@@ -19,6 +19,8 @@ class Grid:
     lines: pl.Series | None = None
     unit: str = "row"
     text_columns: set[str] = field(default_factory=set)
+    has_header: bool = True
+    points_likely: bool = False  # where commas are the separator, they are no decimal marks
     commas_likely: bool = False  # semicolons are the separator where commas are decimal marks
     plain_numbers_are_exact: bool = False  # the reader itself wrote "1.234", from a stored number
 
@@ -66,7 +68,7 @@ def trim(
     if may_end_in_total and _ends_with_total(body):
         notes.append(f"total on {unit} {lines[-1]} left out")
         body, lines = body.head(-1), lines.head(-1)
-    return Grid(body, notes, lines, unit)
+    return Grid(body, notes, lines, unit, has_header=header is not None)
 
 
 def _repeats_of(header: Sequence[str], body: pl.DataFrame) -> pl.Series:

@@ -103,8 +103,10 @@ class _Columns:
 
     def is_header(self, row: Row, below: Sequence[Row]) -> bool | None:
         """Return None where the row could as well be either."""
-        below = [other for other in below if other.cells != row.cells] or below
         words, values = self.over_values(row)
+        if not words and not values and sum(other.cells == row.cells for other in below) > 1:
+            return None  # among nothing but words, a common row looks like a repeated header
+        below = [other for other in below if other.cells != row.cells] or below
         labels = [(at, cell) for at, cell in self._present(row) if at not in self.of_values]
         recurring = sum(cell in _column(below, at) for at, cell in labels)
         if not values:

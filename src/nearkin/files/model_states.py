@@ -54,14 +54,16 @@ def _params(model: Any) -> State:
     params, splitter = model.get_params(deep=False), None
     if type(cv := params.get("cv")).__module__ == "sklearn.model_selection._split":
         names = inspect.signature(type(cv)).parameters
-        arguments = {name: getattr(cv, name, NotImplemented) for name in names}
-        if all(isinstance(value, int | float | None) for value in arguments.values()):
+        settings = {**getattr(cv, "cvargs", {}), **vars(cv)}  # a repeating one nests some
+        arguments = {name: settings.get(name, NotImplemented) for name in names}
+        if all(isinstance(value, int | float | np.ndarray | None) for value in arguments.values()):
             splitter, params["cv"] = [type(cv).__name__, arguments], None
     for name in FIT_ONLY:
         if not isinstance(params.get(name), int | np.integer | str | list | tuple | None):
             message = f"{name}={params.pop(name)!r} is not data, so it is not saved."
             warnings.warn(message, stacklevel=5)
-    return {"params": params, "splitter": splitter}
+    output = getattr(model, "_sklearn_output_config", {}).get("transform")
+    return {"params": params, "splitter": splitter, "output": output}
 
 
 def _construct(cls: Any, state: State) -> Any:
@@ -69,10 +71,10 @@ def _construct(cls: Any, state: State) -> Any:
     if state["splitter"]:
         name, arguments = state["splitter"]
         splitters = import_module("sklearn.model_selection._split")
-        if name not in splitters.__all__ or not hasattr(getattr(splitters, name), "split"):
+        if not hasattr(getattr(splitters, name), "get_n_splits"):
             raise ValueError(f"Unknown splitter {name!r}.")
         model.cv = getattr(splitters, name)(**arguments)
-    return model
+    return model.set_output(transform=state["output"]) if state["output"] else model
 
 
 def _index_state(index: Index) -> State:

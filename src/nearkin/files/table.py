@@ -36,7 +36,9 @@ class Table:
         self.cells = _without_words(grid.cells, options.missing)
         shape = f"{counted(self.cells.height, 'row')}, {counted(self.cells.width, 'column')}"
         self.description = f"{name}: {shape}; {', '.join(grid.notes)}"
-        self._text = grid.text_columns | {self.column_name(column) for column in options.text}
+        self.has_header, self.notes = grid.has_header, grid.notes
+        self.verbatim = {self.column_name(column) for column in options.text}
+        self._text = grid.text_columns | self.verbatim
 
     def column_name(self, wanted: str) -> str:
         """Resolve a name, in any letter case if that is enough, or a position from 1."""
@@ -103,7 +105,12 @@ class Table:
                 return _native_values(cells)
             spelling = replace(spelling, decimal=".")
         elif stored is not None and stored.kind == "number":
-            spelling = replace(stored, decimal=self._decimal_for(cells) or stored.decimal)
+            # A file with the other kind of separator was saved elsewhere, by other rules.
+            is_foreign = (
+                self._grid.points_likely if stored.decimal == "," else self._grid.commas_likely
+            )
+            usual = None if is_foreign else stored.decimal
+            spelling = replace(stored, decimal=self._decimal_for(cells) or usual)
         elif stored is not None and stored.kind == "date" and self._day_first is not None:
             spelling = replace(stored, day_first=self._day_first)
         return parse(cells, spelling)

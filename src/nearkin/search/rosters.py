@@ -72,12 +72,13 @@ def _fingerprints(rows: Any) -> Array:
     return np.bincount(owners, rows.data * np.sqrt(factors), rows.shape[0])
 
 
-def _group(rows: Any) -> tuple[Array, Array]:
+def group_rows(rows: Any) -> tuple[Array, Array]:
+    """Return each row's group of equal rows, and each group's first row."""
     if not isinstance(rows, np.ndarray):
         marks = _fingerprints(rows)
-        groups, firsts = _group(marks[:, None])
+        groups, firsts = group_rows(marks[:, None])
         differs = np.diff((rows != rows[firsts[groups]]).indptr) > 0  # these then stand alone
-        return _group(np.column_stack([marks, differs * np.arange(len(marks))]))
+        return group_rows(np.column_stack([marks, differs * np.arange(len(marks))]))
     table = np.full(2 << len(rows).bit_length(), -1, np.int32)
     groups, firsts = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
     distinct = _number_rows(frozen(rows.view(f"u{rows.itemsize}")), table, groups, firsts)
@@ -99,13 +100,13 @@ def _fractions() -> Array:
 
 
 def group_copies(rows: Any) -> tuple[Array, Array] | None:
-    """Return each row's group and each group's first row, if a sample shows many copies."""
+    """Return `group_rows`, if a sample shows many copies."""
     count = rows.shape[0]
     if count < 64:
         return None
     # Truly random places, since copies often stand side by side.
     places = np.sort((_fractions()[: 4 * math.isqrt(count)] * count).astype(np.int64))
     places = places[np.diff(places, append=count) > 0]
-    sizes = np.bincount(_group(rows[places])[0])
+    sizes = np.bincount(group_rows(rows[places])[0])
     chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2
-    return _group(rows) if chance_of_a_match * count > COPIES_WORTH_GROUPING else None
+    return group_rows(rows) if chance_of_a_match * count > COPIES_WORTH_GROUPING else None

@@ -109,38 +109,44 @@ class Singles(Tiles):
     """Groups of one query, its words across the lanes: for too few queries to fill a tile."""
 
     def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
-        words, lanes = self.words[group], lanes_in(self.words, REGISTER_BYTES)
-        limit, pitch = self.limits[group, 0], screen.words.shape[1]
-        limits, zeros = splat(limit, lanes), convert(splat(0, lanes), words)
-        totals = stack_array(lanes_in(words, FOLDED_BYTES), words)
-        begins = stack_array(FOLDED_ROWS, words)
         start, stop, stride = strip
-        found = 0
-        for first in range(start, stop, FOLDED_ROWS * stride):
-            count = (
-                min(FOLDED_ROWS, (stop - first + stride - 1) // stride)
-                if first + FOLDED_ROWS * stride > stop
-                else FOLDED_ROWS
-            )
-            for word in range(0, pitch, lanes):
-                query = load_first(words, word, lanes, pitch - word)
-                for member in range(FOLDED_ROWS):
-                    row = first + min(member, count - 1) * stride
-                    values = convert(
-                        load_first(screen.words, row * pitch + word, lanes, pitch - word), words
-                    )
-                    earlier = load(totals, member * lanes, lanes) if word else zeros
-                    store(totals, member * lanes, screen.advance(earlier, query, values, limits))
-                    begins[member] = screen.begin(row)
-                    prefetch(screen.words, (row + FOLDED_ROWS) * pitch + word)
-            merged = screen.across(load(totals, 0, lanes_in(words, FOLDED_BYTES))) + load(
-                begins, 0, FOLDED_ROWS
-            )
-            mask = bits(screen.passes(merged, splat(limit, FOLDED_ROWS))) & ((1 << count) - 1)
+        words, limit, found = self.words[group], self.limits[group, 0], 0
+        step = FOLDED_ROWS * stride
+        for first in range(start, stop, step):
+            if stride == 1 and first + step <= stop:  # with constants, this is far tighter code
+                mask = _passing_rows(screen, words, limit, first, 1, FOLDED_ROWS)
+            else:
+                count = min(FOLDED_ROWS, (stop - first + stride - 1) // stride)
+                mask = _passing_rows(screen, words, limit, first, stride, count)
             while mask:
                 found = _note(hits, found, first + lowest_bit(mask) * stride, 1)
                 mask &= mask - 1
         return found
+
+
+@helper
+def _passing_rows(
+    screen: Any, words: Array, limit: float, first: int, stride: int, count: int
+) -> int:
+    """Screen up to `FOLDED_ROWS` rows against one query, and return a bit for each that passes."""
+    lanes, pitch = lanes_in(words, REGISTER_BYTES), screen.words.shape[1]
+    limits, zeros = splat(limit, lanes), convert(splat(0, lanes), words)
+    totals = stack_array(lanes_in(words, FOLDED_BYTES), words)
+    begins = stack_array(FOLDED_ROWS, words)
+    for member in range(FOLDED_ROWS):
+        store(totals, member * lanes, zeros)
+        begins[member] = screen.begin(first + min(member, count - 1) * stride)
+    for word in range(0, pitch, lanes):
+        query = load_first(words, word, lanes, pitch - word)
+        for member in range(FOLDED_ROWS):
+            at = (first + min(member, count - 1) * stride) * pitch + word
+            values = convert(load_first(screen.words, at, lanes, pitch - word), words)
+            earlier = load(totals, member * lanes, lanes)
+            store(totals, member * lanes, screen.advance(earlier, query, values, limits))
+            prefetch(screen.words, at + FOLDED_ROWS * pitch)
+    merged = screen.across(load(totals, 0, lanes_in(words, FOLDED_BYTES)))
+    passes = screen.passes(merged + load(begins, 0, FOLDED_ROWS), splat(limit, FOLDED_ROWS))
+    return bits(passes) & ((1 << count) - 1)
 
 
 def singly(words: Array) -> Singles:
@@ -201,8 +207,9 @@ def sweep(
             start = panel_start
             while start < panel_stop:
                 # Limits fall fast at first, so early strips are short.
-                tiles = 1 + (first_row + start) // (TILE_ROWS * stride * (4 if lanes > 1 else 1))
-                stop = min(start + stride * min(tiles * TILE_ROWS, STRIP_ROWS), panel_stop)
+                unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
+                length = unit * (1 + (first_row + start) // (unit * pace * stride))
+                stop = min(start + stride * min(length, STRIP_ROWS), panel_stop)
                 found = _sift(groups, screen, group, (start, stop, stride), hits)
                 for hit in range(found):
                     for column in range(0, min(rows.shape[1], 8 * line), line):

@@ -139,9 +139,13 @@ def largest_magnitude(rows: Any, name: str, allows_nan: bool, n_jobs: int | None
     if values.dtype == np.uint8:
         return 255.0
     if values.nbytes <= BLOCK_BYTES:
-        peak, has_nan = _survey(frozen(values))
+        peak, has_nan = _survey(frozen(np.ascontiguousarray(values)))
     else:
-        parts = run_all(lambda block: _survey(frozen(values[block])), row_blocks(values), n_jobs)
+        parts = run_all(
+            lambda block: _survey(frozen(np.ascontiguousarray(values[block]))),
+            row_blocks(values),
+            n_jobs,
+        )
         peak, has_nan = max(peak for peak, _ in parts), any(nan for _, nan in parts)
     if has_nan and not allows_nan:
         raise ValueError(

@@ -1,5 +1,6 @@
 """Scoring out-of-fold votes, and the figures that put a score in context."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,7 +95,10 @@ class Examiner:
             draws = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
             return np.repeat(np.arange(task.size), draws[blocks])
 
-        return float(np.std([self.score(votes, resample()) for _ in range(resamples)], ddof=1))
+        with warnings.catch_warnings(action="ignore"):  # the score itself has given them once
+            return float(
+                np.nanstd([self.score(votes, resample()) for _ in range(resamples)], ddof=1)
+            )
 
     def baseline(self, whole: Task) -> float:
         """Score always guessing the commonest class, or the mean, of the whole table."""
@@ -118,7 +122,7 @@ def distance_contrast(index: Index, points: Array) -> float:
     near = index.query(probes, min(len(points), 32))[0]
     nearest = np.where(near > 0, near, np.inf).min(axis=1)
     among_probes = Index(probes, index.metric.name, algorithm="brute").query(probes, len(probes))[0]
-    typical = among_probes.sum(axis=1) / (len(probes) - 1)
+    typical = among_probes.sum(axis=1) / np.count_nonzero(among_probes, axis=1).clip(1)
     # A row with nothing but copies nearby has neighbours as meaningful as can be.
     return float(np.median(np.where(nearest < np.inf, typical / nearest, np.inf)))
 

@@ -15,6 +15,13 @@ from nearkin.tables.frames import as_series
 MISSING, UNSEEN = -1, -2  # in place of a category's code
 MICROSECONDS_A_DAY = 86_400e6
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[^a-z])(id|idx|index|key|uuid|no|nr|row))\W*$|[a-z]I[dD]$")
+IDLE_PARTS = (
+    r"^(-?\d+)(?:\.0+|,00?)$",  # 3.0 is 3
+    r"^(-?\d+\.\d+)e0$",
+    r"(\d:\d\d)\.0+$",  # nor does a time need its fraction, or a date its midnight
+    r"^(\d{4}-\d\d-\d\d)[ t]00:00:00$",
+    r"^'([=+\-@])",  # the apostrophe that keeps a spreadsheet from running a cell
+)
 REMEDIES = {
     "decimal": "Convert the column to numbers first.",
     "day_first": "Convert the column to dates first.",
@@ -114,6 +121,7 @@ def _objection(column: Column, values: Array, is_category: bool) -> str | None:
         return None
     # Measurements in so narrow a range would have repeated a value five times over.
     is_counted_off = count * count / 2 > 5 * (high - low + 1)
+    is_counted_off &= not 1500 <= low <= high <= 2200  # years
     return "identifier" if is_counted_off or IDENTIFIER_NAME.search(column.name) else None
 
 
@@ -137,6 +145,8 @@ def _typed(series: pl.Series, spelling: Spelling) -> pl.Series:
     """Bring cells of any type to the kind of the column, with null for the missing ones."""
     if series.dtype.is_float():
         series = series.fill_nan(None)
+    if series.dtype == pl.Boolean and spelling.kind == "number":
+        return series
     if series.dtype != pl.String and spelling.kind == _spelling(series).kind != "text":
         return series
     if spelling.kind == "text":
@@ -145,9 +155,12 @@ def _typed(series: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def category_keys(names: pl.Series) -> pl.Series:
-    """Drop what does not tell categories apart: case, padding, Unicode form, and 3 against 3.0."""
-    plain = names.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
-    return plain.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
+    """Drop what does not tell categories apart: case, padding, Unicode form, and empty tails."""
+    keys = names.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
+    keys = keys.str.replace_all(r"\s+", " ").str.strip_chars()
+    for pattern in IDLE_PARTS:
+        keys = keys.str.replace(pattern, "${1}")
+    return keys
 
 
 def _as_floats(series: pl.Series) -> Array:

@@ -92,7 +92,9 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
     def _read_targets(self, targets: Array) -> tuple[Array, Array | None]:
         classes, codes = number_labels(as_labels(targets))
         if len(classes) < 2:
-            raise ValueError(f"y holds only 1 class, {classes[0]!r}, so there is nothing to learn.")
+            raise ValueError(
+                f"y holds only 1 class, {classes.tolist()[0]!r}, so there is nothing to learn."
+            )
         if len(classes) > max(20, len(codes) // 2):
             raise ValueError(
                 f"y holds {len(classes):,} classes in {len(codes):,} rows, so most have a single "

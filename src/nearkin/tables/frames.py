@@ -1,7 +1,9 @@
 """Taking a user's table, of whichever library, as named polars columns."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -33,9 +35,9 @@ def as_columns(table: Any) -> dict[str, Any]:
                 "The table must be a data frame or a dense 2-D array with rows of equal length."
             )
         pairs = [(f"x{place}", cells) for place, cells in enumerate(array.T)]
-    columns = {str(name): cells for name, cells in pairs}
+    columns = {_usable(str(name)): cells for name, cells in pairs}
     if len(columns) < len(pairs):
-        names_seen = [str(name) for name, _ in pairs]
+        names_seen = [_usable(str(name)) for name, _ in pairs]
         raise ValueError(
             f"The table has two columns named {max(names_seen, key=names_seen.count)!r}."
         )
@@ -44,9 +46,14 @@ def as_columns(table: Any) -> dict[str, Any]:
     return columns
 
 
+def _usable(name: str) -> str:
+    """Mark the names that polars takes for patterns, or for no name."""
+    return f"{name}_" if re.fullmatch(r"|\*|\^.*\$", name) else name
+
+
 def find_name(name: str, names: Iterable[str]) -> str:
     """Find a column by name, whatever its case and padding, or raise with the nearest name."""
-    names = list(names)
+    names, name = list(names), _usable(name)
     if name in names:
         return name
     alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
@@ -59,6 +66,13 @@ def find_name(name: str, names: Iterable[str]) -> str:
 
 def as_series(name: str, cells: Any) -> pl.Series:
     """Convert one column. Cells of mixed or unknown types become text, to be read as in a file."""
+    try:
+        return _as_series(name, cells)
+    except TypeError as error:
+        raise ValueError(f"Column {name!r} must hold one real value in each cell.") from error
+
+
+def _as_series(name: str, cells: Any) -> pl.Series:
     if isinstance(cells, pl.Series):
         return as_series(name, cells.to_list()) if cells.dtype == pl.Object else cells.rename(name)
     if is_pandas(cells):
@@ -72,7 +86,7 @@ def as_series(name: str, cells: Any) -> pl.Series:
             return texts.cast(pl.Categorical) if cells.dtype.name == "category" else texts
     array = np.asarray(cells, None if hasattr(cells, "dtype") else object)
     if array.ndim != 1 or array.dtype.kind == "c":
-        raise ValueError(f"Column {name!r} must hold one real value in each cell.")
+        raise TypeError
     if array.dtype.kind in "Mm":
         return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
     if array.dtype.kind in "biuf":
@@ -81,8 +95,12 @@ def as_series(name: str, cells: Any) -> pl.Series:
 
 
 def _as_text(cell: Any) -> str | None:
-    if isinstance(cell, float | np.floating):  # with an exponent, the point is no thousands mark
-        return f"{cell:.0f}" if float(cell).is_integer() else np.format_float_scientific(cell)
+    if isinstance(cell, float | np.floating | Decimal):
+        text = f"{cell:.0f}" if float(cell).is_integer() else str(cell)
+        # With an exponent, the point cannot be taken for a thousands mark.
+        return f"{text}e0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
+    if isinstance(cell, list | tuple | dict | set | np.ndarray):
+        raise TypeError
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return None if cell is None else str(cell)

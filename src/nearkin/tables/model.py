@@ -25,6 +25,7 @@ from nearkin.tables.frames import as_columns, find_name, is_pandas, like
 from nearkin.tables.projection import PROJECTIONS
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
 from nearkin.tables.schema import Schema, listing
+from nearkin.tables.splitting import find_repeats
 from nearkin.tables.tuning import Menu, choose_and_test
 
 USUAL = {
@@ -35,6 +36,7 @@ USUAL = {
 }
 FEWEST_ROWS = 4
 LOW_CONTRAST = 1.5
+MANY_COLUMNS = 10
 
 
 class TableModel(BaseEstimator):  # type: ignore[misc]
@@ -94,6 +96,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         )
         schema, values = Schema.learn(table, *lists)
         task = Task(values, targets, _number_groups(groups, count), classes, self.n_jobs)
+        task = task._replace(originals=find_repeats(values) if groups is None else None)
         menu = self._menu(task)
         choice, tested, votes = choose_and_test(task, menu, progress or (lambda _: None))
         embedding, points = Embedding.learn(task, choice.space)
@@ -176,7 +179,11 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Set what prediction needs. Loading a saved model ends here too."""
         self.estimator_ = fit_voters(task, points, space.metric, voting)
-        self._schema, self._task, self._embedding = schema, task._replace(groups=None), embedding
+        self._schema, self._task, self._embedding = (
+            schema,
+            task._replace(groups=None, originals=None),
+            embedding,
+        )
         self._space, self._voting = space, voting
         self.best_params_ = {**space._asdict(), **voting._asdict()}
         self.columns_ = {column.name: column.kind for column in schema.columns}
@@ -259,7 +266,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         notes = []
         if self.score_ - 2 * self.score_error_ <= self.baseline_:
             notes.append("The score is not clearly better than always guessing.")
-        if self.contrast_ < LOW_CONTRAST:
+        if self.contrast_ < LOW_CONTRAST and len(self.columns_) >= MANY_COLUMNS:
             notes.append(
                 f"A typical row is only {self.contrast_:.2f} times as far as the nearest one: with "
                 "so many columns, neighbours mean little. Leave out those that do not matter."

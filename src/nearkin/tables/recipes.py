@@ -39,11 +39,17 @@ class Task(NamedTuple):
     groups: Array | None
     classes: Array | None
     n_jobs: int | None
+    originals: Array | None = None  # the same number for rows that repeat one record
 
     def take(self, rows: Array) -> "Task":
-        groups = None if self.groups is None else self.groups[rows]
+        groups, originals = (
+            None if each is None else each[rows] for each in (self.groups, self.originals)
+        )
         return self._replace(
-            values=self.values.take(rows), targets=self.targets[rows], groups=groups
+            values=self.values.take(rows),
+            targets=self.targets[rows],
+            groups=groups,
+            originals=originals,
         )
 
     def by_code(self, class_weight: Any) -> Any:

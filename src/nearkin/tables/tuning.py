@@ -8,16 +8,16 @@ import numpy as np
 
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import run_all
-from nearkin.models.folds import Fold, make_folds
+from nearkin.models.folds import Fold
 from nearkin.tables.assessment import Examiner, Votes
 from nearkin.tables.encoding import Encoder
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
+from nearkin.tables.splitting import cut_folds, sample_of, sample_rows
 
 MOST_FOR_NESTING = 3_000  # rows; above, one fold is held out instead of each in turn
 MOST_FOR_SPACES = 8_000  # rows on which scalings, metrics and projections are compared
 MOST_FOR_VOTING = 50_000  # rows on which k and the weights are then chosen
 MOST_HELD_OUT = 50_000
-FEWEST_OF_A_CLASS = 50  # that a sample keeps
 MANY_AXES = 20
 NEAR_EQUAL = 0.25  # standard errors
 
@@ -50,8 +50,8 @@ class Choice(NamedTuple):
 
 def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
     """Compare scalings and metrics, then projections of the best, then votings on more rows."""
-    sample = _sample(task, MOST_FOR_SPACES, menu.seed)
-    folds = _folds(sample, menu)
+    sample = sample_of(task, MOST_FOR_SPACES, menu.seed)
+    folds = cut_folds(sample, menu.folds, menu.seed)
     projections = menu.projections
     if projections is None:
         is_wide = len(Encoder.learn(sample.values, "none", 2).owners()) >= MANY_AXES
@@ -71,8 +71,8 @@ def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
     trials += try_all([Space(scaling, menu.metrics[0], name) for name in projections[1:]])
     last = _simplest_good(trials)[0]
     if task.size > sample.size:  # the best k grows with the rows
-        larger = _sample(task, MOST_FOR_VOTING, menu.seed)
-        last = _try(larger, _folds(larger, menu), last.space, menu)
+        larger = sample_of(task, MOST_FOR_VOTING, menu.seed)
+        last = _try(larger, cut_folds(larger, menu.folds, menu.seed), last.space, menu)
     else:
         trials.remove(last)
     return Choice(last.space, menu.votings[_simplest_good([last])[1]], [*trials, last])
@@ -82,10 +82,10 @@ def choose_and_test(
     task: Task, menu: Menu, progress: Callable[[float], object]
 ) -> tuple[Choice, Array, Votes]:
     """Return a choice, some rows, and votes on them from choices and fits that never saw them."""
-    outer = _folds(task, menu)
+    outer = cut_folds(task, menu.folds, menu.seed)
     if task.size > MOST_FOR_NESTING:
         train, test = outer[0]
-        outer = [(train, test[_sample_rows(task.take(test), MOST_HELD_OUT, menu.seed)])]
+        outer = [(train, test[sample_rows(task.take(test), MOST_HELD_OUT, menu.seed)])]
     rounds = len(outer) + 1 if len(outer) > 1 else 1.5  # a large table's last steps take longer
     expected, done = rounds * (len(menu.scalings) * len(menu.metrics) + 1), itertools.count(1)
 
@@ -152,25 +152,3 @@ def _simplest_good(trials: list[Trial]) -> tuple[Trial, int]:
         for place, score in trial.scores.items()
         if score >= enough
     )
-
-
-def _folds(task: Task, menu: Menu) -> list[Fold]:
-    units = task.size if task.groups is None else len(np.unique(task.groups))
-    return make_folds(min(menu.folds, units), task.targets, task.strata, task.groups, menu.seed)
-
-
-def _sample(task: Task, most: int, seed: int) -> Task:
-    return task if task.size <= most else task.take(_sample_rows(task, most, seed))
-
-
-def _sample_rows(task: Task, most: int, seed: int) -> Array:
-    """Pick about `most` rows, each class in proportion, but with enough of a rare one to judge."""
-    strata = np.zeros(task.size, int) if task.strata is None else task.strata
-    shuffled = np.random.default_rng(seed).permutation(task.size)
-    by_class = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    sizes = np.bincount(strata)
-    quotas = np.maximum(
-        np.ceil(sizes * most / task.size), min(FEWEST_OF_A_CLASS, most // 4 // len(sizes))
-    )
-    ranks = np.arange(task.size) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return np.sort(by_class[ranks < np.repeat(quotas, sizes)])

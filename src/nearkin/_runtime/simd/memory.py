@@ -22,6 +22,8 @@ from nearkin._runtime.simd.vector import (
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
+    if kind.layout != "C" and kind.ndim > 1:
+        raise TypeError(f"Flat positions need a C-ordered array, not {kind}.")
     fields = context.make_array(kind)(context, builder, array)
     if kind.layout == "C":
         return builder.gep(fields.data, [position])

@@ -21,6 +21,7 @@ from nearkin.search.index import Index
 from nearkin.search.validation import as_rows, check_count
 
 START_SPREAD = 1e-4
+WIDEST_START = 100
 PLACEMENT_PERPLEXITY = 10
 ANGLE_SCALE = 0.42  # from a cell's width, by which scikit-learn measures it, to its deviation
 
@@ -207,7 +208,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
                 raise ValueError(
                     f"init must be finite numbers of shape {shape}, got shape {start.shape}."
                 )
-            return start
+            # On a far wider map, float32 loses the kernels between points beside a point's own.
+            return (start - start.mean(axis=0)) / max(start.std(axis=0).max() / WIDEST_START, 1)
         check_choice("init", self.init, ("pca", "random"))
         if self.init == "random" or index.metric.name == "precomputed" or index.metric.allows_nan:
             return noise
