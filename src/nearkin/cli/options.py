@@ -37,7 +37,7 @@ Metric = Annotated[
 
 def choice(text: str, *flags: str) -> Any:
     """Declare an option that fixes one of the model's choices, or lists some to choose among."""
-    panel = "Choices (by default, made by cross-validation; repeat one to list candidates)"
+    panel = "Choices (by default, cross-validated; repeat to list several)"
     return typer.Option(*flags, help=text, rich_help_panel=panel, show_default=False)
 
 

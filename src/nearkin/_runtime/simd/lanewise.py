@@ -254,7 +254,7 @@ def _fold(combine: Emitter) -> Callable[..., Any]:
     return operation(fold)
 
 
-fold_sum, fold_max, fold_min = _fold(_add), _fold(_choice(">")), _fold(_choice("<"))
+fold_sum, fold_max = _fold(_add), _fold(_choice(">"))
 
 
 def _fold_rows(combine: Emitter) -> Callable[..., Any]:
