@@ -115,3 +115,17 @@ def test_a_k_beyond_the_folds_scores_nan():
     assert np.isnan(model.cv_results_["mean_test_score"]).tolist() == [False, True]
     with pytest.raises(ValueError, match="exceeds a training fold"):
         KNeighborsClassifierCV([13]).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:The scoring")
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
+def test_sample_weights_reach_votes_and_scorers_that_take_them(scoring):
+    X, y = table("grid")
+    heft, options = (
+        np.random.default_rng(0).uniform(0.1, 3, len(X)),
+        {"cv": KFold(2), "scoring": scoring},
+    )
+    theirs = GridSearchCV(KNeighborsClassifier(), GRID, **options).fit(X, y, sample_weight=heft)
+    assert_same_search(
+        KNeighborsClassifierCV(**GRID, **options).fit(X, y, sample_weight=heft), theirs
+    )

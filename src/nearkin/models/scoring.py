@@ -1,6 +1,7 @@
 """Scoring votes that are already counted, with any of scikit-learn's scorers."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -67,7 +68,9 @@ class Judge:
         self.scorer, quick = find_scorer(
             scoring or ("accuracy" if is_classifier else "r2"), is_classifier
         )
-        self.options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        names = inspect.signature(self.scorer).parameters  # a user's scorer may take no weights
+        is_weighted = sample_weight is not None and "sample_weight" in names
+        self.options = {"sample_weight": sample_weight} if is_weighted else {}
         self.quick = quick if y.ndim == 1 and not self.options else None
         if self.quick:
             self.truth = model._codes_of(y) if is_classifier else y.astype(np.float64)

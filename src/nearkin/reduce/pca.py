@@ -17,6 +17,8 @@ from nearkin.reduce.axes import Axes, axes_of, centre_full_columns, moments_of, 
 from nearkin.reduce.products import Moments, project
 from nearkin.search.validation import NATIVE, as_rows, largest_magnitude
 
+MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` follows
+
 
 class PCA(decomposition.PCA):  # type: ignore[misc]
     """Project rows onto the directions in which they vary most.
@@ -71,13 +73,16 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         is_careful = not self._share()  # a share of the variance never needs the narrowest axes
         with self._finite(rows):
             found = principal_axes(rows, count, self.n_jobs, is_careful=is_careful)
+        if rows.shape[1] > MOST_COLUMNS_KEPT:
+            found = found._replace(moments=None)
         self._keep(X, found, rows.shape[0], dtype)
         return self
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
         """Add a batch of rows. The result is that of `fit` on all batches so far.
 
-        It needs a matrix of columns by columns, which `fit` keeps only for tall data.
+        It needs a matrix of columns by columns, which `fit` keeps only for tall data of up to
+        1,024 columns.
         """
         rows, dtype = self._rows(X)
         if self._moments is not None:
