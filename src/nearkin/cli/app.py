@@ -152,7 +152,7 @@ def evaluate(
 ) -> None:
     """Score a model on a table whose true values are known."""
     check_paths([model, table], [])
-    from nearkin.cli.predicting import evaluate_table
+    from nearkin.cli.evaluating import evaluate_table
 
     evaluate_table(model, table, reading, target, as_json)
 
@@ -170,7 +170,7 @@ def explain(
 ) -> None:
     """Show the training rows that voted on one row, and what made them near."""
     check_paths([model, table], [])
-    from nearkin.cli.predicting import explain_row
+    from nearkin.cli.explaining import explain_row
 
     explain_row(model, table, reading, row)
 

@@ -98,7 +98,7 @@ def make_map(
 ) -> tuple[Array, str]:
     """Return the map and its title."""
     from nearkin.reduce.pca import PCA
-    from nearkin.reduce.tsne.estimator import TSNE
+    from nearkin.reduce.tsne.estimator import TSNE, usual_perplexity
 
     if method == "pca":
         if min(cloud.points.shape) < dimensions:
@@ -111,9 +111,7 @@ def make_map(
             f"PCA, {pca.explained_variance_ratio_.sum():.0%} of the variance",
         )
     else:
-        perplexity = (
-            min(30, max((len(cloud.points) - 1) // 3, 1)) if perplexity is None else perplexity
-        )
+        perplexity = usual_perplexity(len(cloud.points)) if perplexity is None else perplexity
         tsne = TSNE(dimensions, perplexity=perplexity, random_state=seed)
         with console.progress("Mapping") as advance:
             tsne.set_params(callback=lambda step, *_: advance(step / tsne.max_iter))

@@ -17,7 +17,7 @@ from nearkin import plot
 from nearkin.files.atomic import replacing
 from nearkin.files.table import Table
 from nearkin.reduce.pca import PCA
-from nearkin.reduce.tsne.estimator import TSNE
+from nearkin.reduce.tsne.estimator import TSNE, usual_perplexity
 from nearkin.search.rosters import scattered
 from nearkin.tables.model import TableModel
 
@@ -83,9 +83,7 @@ def _pictures(model: TableModel) -> Iterator[tuple[Callable[[Any], Any], str]]:
         )
     rows = scattered(task.size, MOST_MAPPED)
     values, targets = task.values.take(rows), model._as_targets(task.targets[rows])
-    tsne = TSNE(
-        perplexity=min(30, max((len(rows) - 1) // 3, 1)), metric=model._space.metric, random_state=0
-    )
+    tsne = TSNE(perplexity=usual_perplexity(len(rows)), metric=model._space.metric, random_state=0)
     yield (
         lambda ax: plot.embedding(
             tsne.fit_transform(model._embedding.points(values)),

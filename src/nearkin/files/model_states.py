@@ -28,6 +28,7 @@ PCA_RESULTS = (
     "n_components_", "n_samples_", "noise_variance_",
 )  # fmt: skip
 MAP_RESULTS = ("embedding_", "kl_divergence_", "n_iter_", "learning_rate_")
+CUSTOM_SCORE = "custom score"  # stands for a callable scorer
 COLUMNS = ("n_features_in_", "feature_names_in_")
 
 
@@ -172,7 +173,7 @@ def _table_state(model: Any) -> State:
         "projection": projection,
         "space": model._space._asdict(),
         "voting": model._voting._asdict(),
-        "scoring": model.scoring_ if isinstance(model.scoring_, str) else "custom score",
+        "scoring": model.scoring_ if isinstance(model.scoring_, str) else CUSTOM_SCORE,
         "fitted": _attributes(model, TABLE_REPORT),
     }
 

@@ -11,6 +11,7 @@ from nearkin.files.grid import Grid, counted
 from nearkin.files.read_options import ReadOptions
 from nearkin.tables.cells import CellError, Spelling, detect, parse, tidy
 from nearkin.tables.dates import Dates
+from nearkin.tables.frames import matching_name
 from nearkin.tables.numerals import Numerals
 from nearkin.tables.spelling import Kind
 
@@ -43,11 +44,8 @@ class Table:
     def column_name(self, wanted: str) -> str:
         """Resolve a name, in any letter case if that is enough, or a position from 1."""
         names = self.cells.columns
-        if wanted in names:
-            return wanted
-        alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
-        if len(alike) == 1:
-            return alike[0]
+        if (found := matching_name(wanted, names)) is not None:
+            return found
         if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
             return names[int(wanted) - 1]
         near = get_close_matches(wanted, names, 1)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import issparse
 
 
 def is_pandas(table: Any) -> bool:
@@ -30,7 +29,7 @@ def as_columns(table: Any) -> dict[str, Any]:
         pairs = [(name, [row.get(name) for row in table]) for name in names]
     else:
         array = table if isinstance(table, np.ndarray) else np.array(table, object)
-        if issparse(table) or array.ndim != 2:
+        if array.ndim != 2:  # a sparse matrix becomes a single object
             raise ValueError(
                 "The table must be a data frame or a dense 2-D array with rows of equal length."
             )
@@ -51,14 +50,19 @@ def _usable(name: str) -> str:
     return f"{name}_" if re.fullmatch(r"|\*|\^.*\$", name) else name
 
 
-def find_name(name: str, names: Iterable[str]) -> str:
-    """Find a column by name, whatever its case and padding, or raise with the nearest name."""
-    names, name = list(names), _usable(name)
+def matching_name(name: str, names: list[str]) -> str | None:
+    """Return this very name, or else the only one that differs in case and padding alone."""
     if name in names:
         return name
     alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
-    if len(alike) == 1:
-        return alike[0]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_name(name: str, names: Iterable[str]) -> str:
+    """Find a column by name, whatever its case and padding, or raise with the nearest name."""
+    names, name = list(names), _usable(name)
+    if (found := matching_name(name, names)) is not None:
+        return found
     nearest = difflib.get_close_matches(name, names, 1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise ValueError(f"The table has no column {name!r}.{hint}")

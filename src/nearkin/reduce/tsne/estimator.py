@@ -26,6 +26,11 @@ PLACEMENT_PERPLEXITY = 10
 ANGLE_SCALE = 0.42  # from a cell's width, by which scikit-learn measures it, to its deviation
 
 
+def usual_perplexity(rows: int) -> int:
+    """Return 30, or less where the rows are too few for three times as many neighbours."""
+    return min(30, max((rows - 1) // 3, 1))
+
+
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Map rows to 1, 2 or 3 dimensions, so that neighbours stay neighbours.
 
