@@ -70,8 +70,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("nearkin")
-    if name == "plot":
-        return import_module("nearkin.plot")
+    if name in ("distributed", "plot"):
+        return import_module(f"nearkin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)

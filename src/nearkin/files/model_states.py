@@ -33,12 +33,18 @@ COLUMNS = ("n_features_in_", "feature_names_in_")
 
 
 def state_of(model: Any) -> State:
+    model = _local(model)
     name = type(model).__name__
     if name not in KINDS or type(model) is not _public_class(name):
         raise ValueError(f"Only nearkin's own models can be saved, not a {name}.")
     if hasattr(model, "get_params"):
         import_module("sklearn.utils.validation").check_is_fitted(model)
     return {"class": name, **KINDS[name][0](model)}
+
+
+def _local(model: Any) -> Any:
+    """A file holds its rows, so those of a sharded index have to be fetched."""
+    return model.gathered() if hasattr(model, "gathered") else model
 
 
 def restore(state: State) -> Any:
@@ -110,7 +116,7 @@ def _restore_tree(cls: Any, state: State) -> Any:
 
 
 def _neighbors_state(model: Any) -> State:
-    index = _index_state(model.index_)
+    index = _index_state(_local(model.index_))
     state = {**_params(model), "rows": index["rows"], "options": index["options"]}
     state["feature_names"] = getattr(model, "feature_names_in_", None)
     if hasattr(model, "_training_targets"):

@@ -149,7 +149,7 @@ class HaversineMetric(Metric):
                 f"got {rows.shape[1]} columns."
             )
         for column, name, limit in ((0, "latitude", math.pi / 2), (1, "longitude", 2 * math.pi)):
-            found = float(abs(rows[:, column]).max())
+            found = max(float(rows[:, column].max()), -float(rows[:, column].min()))
             if found > limit * (1 + 2.0**-23):  # float32 rounds pi upward
                 raise ValueError(
                     f"Haversine takes radians, latitude first, but a {name} of magnitude "

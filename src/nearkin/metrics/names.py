@@ -15,6 +15,7 @@ from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import SCIPY_NAMES, GeneralMetric, PrecomputedMetric
 from nearkin.metrics.linear import MahalanobisMetric, WeightedMetric, unit_diagonal
 from nearkin.metrics.norms import EUCLIDEAN, PresentEuclidean, SquaredEuclidean, minkowski_norm
+from nearkin.metrics.spread import centre_of, covariance_of
 
 MetricName: TypeAlias = str | Callable[..., float]
 
@@ -86,11 +87,11 @@ def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows
 
 
 def _from_scipy(name: str, params: dict[str, Any], rows: Any) -> Metric:
-    if not isinstance(rows, np.ndarray):
+    if hasattr(rows, "nnz"):
         raise ValueError(f"Metric {name!r} is not valid for sparse input. Make the rows dense.")
     metric = GeneralMetric(name, params)
     try:
-        metric.between(rows[:1], rows[:1])
+        metric.between(*np.ones((2, 1, rows.shape[1])))
     except TypeError as error:
         raise ValueError(
             f"The {name} metric does not take the parameters {list(params)}."
@@ -108,13 +109,6 @@ def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def _centre(rows: Any) -> Array:
-    """Find a point amid the rows, so that their offset costs coordinates no precision."""
-    if not isinstance(rows, np.ndarray):
-        return np.zeros(rows.shape[1])
-    return np.median(rows[:: len(rows) // 256 + 1].astype(np.float64), axis=0)
-
-
 def _minkowski(p: Any, w: Any, rows: Any) -> Metric:
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"Minkowski's p must be a number greater than 0, got {p!r}.")
@@ -126,30 +120,24 @@ def _minkowski(p: Any, w: Any, rows: Any) -> Metric:
     if weights.min() < 0:
         raise ValueError("The metric's weights w cannot be negative.")
     scales = np.where(weights > 0, weights ** (1 / norm.p), 0.0)
-    return WeightedMetric("minkowski", norm, scales, _centre(rows), p=norm.p, w=weights)
-
-
-def _deviations(rows: Any, metric: str) -> Array:
-    if not isinstance(rows, np.ndarray) or len(rows) < 2:
-        raise ValueError(f"The {metric} metric needs its parameter V, or 2 or more dense rows.")
-    return rows - _centre(rows)
+    return WeightedMetric("minkowski", norm, scales, centre_of(rows), p=norm.p, w=weights)
 
 
 def _standardised(variances: Any, rows: Any) -> Metric:
     if variances is None:
-        variances = _deviations(rows, "seuclidean").var(axis=0, ddof=1)
-        variances[variances == 0] = 1  # a constant column orders no rows
+        variances = covariance_of(rows, "seuclidean", is_full=False)
+        variances[variances <= 0] = 1  # a constant column orders no rows
     variances = _parameter("V", variances, (rows.shape[1],))
     if variances.min() <= 0:
         raise ValueError("The variances V of the seuclidean metric must be positive.")
-    return WeightedMetric("seuclidean", EUCLIDEAN, variances**-0.5, _centre(rows), V=variances)
+    return WeightedMetric("seuclidean", EUCLIDEAN, variances**-0.5, centre_of(rows), V=variances)
 
 
 def _mahalanobis(precision: Any, covariance: Any, rows: Any) -> Metric:
     square = (rows.shape[1],) * 2
     if precision is None:
         if covariance is None:
-            covariance = np.cov(_deviations(rows, "mahalanobis"), rowvar=False).reshape(square)
+            covariance = covariance_of(rows, "mahalanobis", is_full=True)
         balanced, scales = unit_diagonal(_parameter("V", covariance, square))
         precision = np.linalg.pinv(balanced, 1e-12, hermitian=True) / scales / scales[:, None]
-    return MahalanobisMetric(_parameter("VI", precision, square), _centre(rows))
+    return MahalanobisMetric(_parameter("VI", precision, square), centre_of(rows))

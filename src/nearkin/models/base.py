@@ -12,10 +12,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from nearkin._runtime.blocks import as_dask_rows, has_client, is_lazy
 from nearkin.metrics.names import POWERS, MetricName
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods
-from nearkin.search.validation import WrongType, as_rows, check_count
+from nearkin.search.searchable import Searchable
+from nearkin.search.validation import WrongType, as_stored_rows, check_count
 
 # One tree serves every metric that a ball tree would, where the planner finds it the faster.
 ALGORITHMS = {"auto": "auto", "ball_tree": "auto", "kd_tree": "kd_tree", "brute": "brute"}
@@ -44,6 +46,14 @@ def _plain_metric(metric: Any) -> MetricName:
 
 def _pair_distance(metric: Any, a: Any, b: Any) -> float:
     return float(metric.pairwise(a.reshape(1, -1), b.reshape(1, -1))[0, 0])
+
+
+def _make_index(rows: Any, metric: MetricName, n_jobs: int | None, **options: Any) -> Searchable:
+    if not is_lazy(rows):
+        return Index(rows, metric, n_jobs=n_jobs, **options)
+    from nearkin.search.cluster.index import ShardedIndex
+
+    return ShardedIndex(rows, metric, n_jobs=n_jobs or 1, **options)
 
 
 class NeighborsBase(BaseEstimator):  # type: ignore[misc]
@@ -90,14 +100,16 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         if isinstance(X, NeighborsBase):
             X = X.index_.rows
         elif hasattr(X, "query_radius"):  # a tree, ours or scikit-learn's
-            X = X.rows if isinstance(X, Index) else X.data
-        return as_rows(X, "X", self.metric)
+            X = X.rows if isinstance(X, Searchable) else X.data
+        if is_lazy(X) and has_client() and self.metric != "precomputed":
+            return as_dask_rows(X)
+        return as_stored_rows(X, "X", self.metric)
 
     def _store(self, X: Any, rows: Any, *, is_first: bool = True) -> None:
         """Put checked rows in a new index, or in the present one. X gives the column names."""
         if is_first:
             algorithm = "auto" if issparse(rows) else ALGORITHMS[self.algorithm]
-            index = Index(
+            index = _make_index(
                 rows,
                 _plain_metric(self.metric),
                 p=self.p,

@@ -9,8 +9,8 @@ import numpy as np
 from nearkin._runtime.jit import Array, bind
 from nearkin.models.voting import Electorate, Poll, count_votes, seat_distances
 from nearkin.models.weighting import EQUAL, Weights, is_uniform, seat_weights, seats_needed
-from nearkin.search.batches import TIE_TOLERANCE, tie_slots
-from nearkin.search.collectors import NO_IDS, Wanted, count_overflows
+from nearkin.search.batches import TIE_TOLERANCE, voters_wanted
+from nearkin.search.collectors import NO_IDS, count_overflows
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods
 
@@ -63,11 +63,7 @@ class Booth:
         deciding: Callable[[Array, Array], Decision],
     ) -> None:
         seats, noise = seats_needed(k, weights), index.metric.noise
-        wanted = (
-            Wanted(seats, tie_slots(seats), TIE_TOLERANCE, noise)
-            if is_fair
-            else Wanted(seats, seats)
-        )
+        wanted = voters_wanted(seats, is_fair, noise)
         self.search = index.single_search(wanted, 1 if is_fair else seats)
         collector, steps = self.search.collector, self.search.steps
         slots = slice(wanted.slots)

@@ -12,8 +12,9 @@ from nearkin.models.counting import Booth, Count, Decision, add_up
 from nearkin.models.targets import as_sample_weights, as_targets
 from nearkin.models.voting import Ballots, Electorate, Poll
 from nearkin.models.weighting import Weights, check_weights, radius_weights, seats_needed
-from nearkin.search.batches import TIE_TOLERANCE, Visitor
+from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.collectors import NO_IDS
+from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.single import Shelf
 
@@ -110,10 +111,6 @@ class KVoting(KNeighborsMixin, SupervisedBase):
             self._shelf["electorate"] = electorate
         return electorate
 
-    def _visit(self, queries: Any, seats: int, use: Visitor) -> None:
-        needed, most = seats + (queries is None), TOTALS_AT_ONCE // self._columns
-        self.index_.visit(queries, needed, self.ties != "first", use, most)
-
     def _poll(self, voters: Neighbourhoods, own_ids: Array = NO_IDS) -> Poll:
         return Poll(
             voters, own_ids, TIE_TOLERANCE * (self.ties != "first"), self.index_.metric.noise
@@ -127,19 +124,22 @@ class KVoting(KNeighborsMixin, SupervisedBase):
             poll = self._poll(voters, places if queries is None else NO_IDS)
             use(places, *Count(electorate, poll, k, self._columns).totals(k, self.weights))
 
-        self._visit(queries, seats_needed(k, self.weights), count)
+        needed = seats_needed(k, self.weights) + (queries is None)
+        most = TOTALS_AT_ONCE // self._columns
+        self.index_.visit(queries, needed, self.ties != "first", count, most)
         return NO_IDS
 
     def _count(self, queries: Any, largest_k: int) -> Count:
         """Search once, for counts with any weighting and any k up to this one."""
-        batches: list[tuple[Array, Neighbourhoods]] = []
-        self._visit(queries, largest_k + 1, lambda *batch: batches.append(batch))
-        voters = Neighbourhoods.joined(batches)
+        needed = largest_k + 1 + (queries is None)
+        voters = self.index_.gather(queries, needed, self.ties != "first")
         poll = self._poll(voters, np.arange(self.n_samples_fit_) if queries is None else NO_IDS)
         return Count(self._electorate(), poll, largest_k, self._columns)
 
     def _vote_once(self, queries: Any) -> tuple[Array, Array, Array] | None:
         if type(queries) is not np.ndarray or len(queries) != 1 or callable(self.weights):
+            return None
+        if type(self.index_) is not Index:
             return None
         key = self.n_neighbors, self.weights, self.ties
         booth = self._shelf.borrow(key, self._booth)
@@ -150,6 +150,7 @@ class KVoting(KNeighborsMixin, SupervisedBase):
     def _booth(self) -> Booth:
         self._check_voting()
         k, is_fair = self._k(self.n_neighbors, False), self.ties != "first"
+        assert isinstance(self.index_, Index)
         return Booth(
             self.index_, self._electorate(), k, self.weights, is_fair, self._columns, self._deciding
         )

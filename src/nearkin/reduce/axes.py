@@ -1,16 +1,18 @@
 """The principal axes of a set of rows, by a solver that suits its shape."""
 
-import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
+from nearkin._runtime.blocks import chunk_spans, fold, is_lazy, later, result
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.reduce.eigen import MOST_FOR_DIRECT, largest_eigenpairs
 from nearkin.reduce.products import Moments
+from nearkin.search.validation import as_rows, is_sparse
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
 MOST_FOR_FLOAT64 = 64  # columns; so few are limited by memory, and float32 would gain nothing
@@ -26,24 +28,59 @@ class Axes(NamedTuple):
 
 
 def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: bool = True) -> Axes:
-    """Find the `count` widest axes of dense or CSR rows.
+    """Find the `count` widest axes of dense, CSR or Dask rows.
 
     Products square the rows' condition. If `is_careful`, axes too narrow to show in them are found
     again in higher precision.
     """
+    if is_lazy(rows):
+        found = axes_of(moments_of(rows, n_jobs), count)
+        return _refined(found, rows, count) if is_careful else found
     is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
     if count < size // 4 and size > (MOST_FOR_GRAM if is_dense else MOST_FOR_DIRECT // 4):
         return _by_iteration(rows, count)
     if not is_dense:
         return _of_sparse(rows, count, n_jobs)
     solve = _of_tall if len(rows) >= rows.shape[1] else _of_wide
-    last = min(count, max(len(rows) - 1, 1)) - 1  # n rows span n - 1 directions
-    is_single = rows.dtype == np.float32 and size > MOST_FOR_FLOAT64
-    for dtype, resolution in [(np.float32, 1e-4), (np.float64, 1e-11)][not is_single :]:
-        found = solve(rows, count, dtype, n_jobs)
-        if not is_careful or found.squares[last] >= resolution * found.squares[0]:
+    if rows.dtype == np.float32 and size > MOST_FOR_FLOAT64:
+        found = solve(rows, count, np.float32, n_jobs)
+        if not is_careful or _is_resolved(found, len(rows), 1e-4):
             return found
-    return _by_factoring(rows, count, found.mean)._replace(moments=found.moments)
+    found = solve(rows, count, np.float64, n_jobs)
+    return _refined(found, rows, count) if is_careful else found
+
+
+def _is_resolved(found: Axes, length: int, resolution: float) -> bool:
+    last = min(len(found.squares), max(length - 1, 1)) - 1  # n rows span n - 1 directions
+    return bool(found.squares[last] >= resolution * found.squares[0])
+
+
+def _refined(found: Axes, rows: Any, count: int) -> Axes:
+    """If need be, take singular values of the triangular factor, which squares nothing."""
+    if _is_resolved(found, len(rows), 1e-11):
+        return found
+    width = rows.shape[1]
+    blocks = _blocks(rows, max(4 * width, BLOCK_VALUES // 16 // width))
+    factor = result(fold(_factor, (later(_centred_factor, block, found.mean) for block in blocks)))
+    _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
+    squares = lengths**2
+    return Axes(found.mean, axes[:count], squares[:count], float(squares.sum()), found.moments)
+
+
+def _factor(*parts: Array) -> Array:
+    rows = np.vstack(parts)
+    width = rows.shape[1]
+    return linalg.qr(rows, mode="r")[0][:width].copy() if len(rows) > width else rows
+
+
+def _centred_factor(rows: Array, mean: Array) -> Array:
+    return _factor(rows - mean)
+
+
+def _blocks(rows: Any, size: int) -> Iterator[Any]:
+    """Yield a Dask array's own chunks, or blocks of this size."""
+    blocks = chunk_spans(rows) if is_lazy(rows) else spans(rows.shape[0], size)
+    return (rows[block] for block in blocks)
 
 
 def axes_of(moments: Moments, count: int) -> Axes:
@@ -86,17 +123,6 @@ def _unit_rows(axes: Array, squares: Array) -> Array:
     return np.linalg.qr(axes.T)[0].T
 
 
-def _by_factoring(rows: Array, count: int, mean: Array) -> Axes:
-    """Take singular values of the triangular factor, block by block, without any squaring."""
-    factor = np.empty((0, rows.shape[1]))
-    for block in spans(len(rows), max(4 * rows.shape[1], BLOCK_VALUES // 16 // rows.shape[1])):
-        factor = np.vstack([factor, rows[block] - mean])
-        if len(factor) > rows.shape[1]:
-            factor = linalg.qr(factor, mode="r")[0][: rows.shape[1]]
-    _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
-    return Axes(mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
-
-
 def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
     """Go dense: a block of rows at a time or, with few rows, just the columns in use."""
     if rows.shape[0] < rows.shape[1]:
@@ -111,10 +137,13 @@ def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
 def moments_of(rows: Any, n_jobs: int | None) -> Moments:
     if isinstance(rows, np.ndarray):
         return Moments.of(rows, np.float64, n_jobs)
-    blocks = spans(rows.shape[0], max(BLOCK_VALUES // rows.shape[1], 1024))
-    return functools.reduce(
-        Moments.merged, (moments_of(rows[block].toarray(), n_jobs) for block in blocks)
-    )
+    blocks = _blocks(rows, max(BLOCK_VALUES // rows.shape[1], 1024))
+    threads = (n_jobs or 1) if is_lazy(rows) else n_jobs  # Dask brings threads of its own
+    return result(fold(Moments.merged, (later(_block_moments, each, threads) for each in blocks)))
+
+
+def _block_moments(block: Any, n_jobs: int | None) -> Moments:
+    return moments_of(as_rows(block.toarray() if is_sparse(block) else block, "X"), n_jobs)
 
 
 def _by_iteration(rows: Any, count: int) -> Axes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,14 +11,45 @@ from sklearn import decomposition
 from sklearn.decomposition._pca import _infer_dimension
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from nearkin._runtime.blocks import as_dask_rows, chunk_spans, fold, is_lazy, later, result
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
 from nearkin.models.base import keep_params
-from nearkin.reduce.axes import Axes, axes_of, centre_full_columns, moments_of, principal_axes
+from nearkin.reduce.axes import (
+    MOST_FOR_GRAM,
+    Axes,
+    axes_of,
+    centre_full_columns,
+    moments_of,
+    principal_axes,
+)
 from nearkin.reduce.products import Moments, project
-from nearkin.search.validation import NATIVE, as_rows, largest_magnitude
+from nearkin.search.mapping import NATIVE
+from nearkin.search.validation import (
+    as_rows,
+    as_stored_rows,
+    check_shape,
+    is_sparse,
+    largest_magnitude,
+)
 
 MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` follows
+
+
+def _peak(rows: Any, n_jobs: int | None, first_row: int = 0) -> float:
+    """Return the largest magnitude, or name the first value that is not finite."""
+    if not is_lazy(rows):
+        return largest_magnitude(as_stored_rows(rows, "X"), "X", False, n_jobs, first_row)
+    peaks = (later(_peak, rows[span], 1, span.start) for span in chunk_spans(rows))
+    return result(fold(max, peaks))
+
+
+def _project_chunk(chunk: Any, mean: Array, matrix: Array, kind: Any) -> Array:
+    if not chunk.shape[0]:
+        return np.empty((0, matrix.shape[1]), kind)
+    rows = as_rows(chunk.toarray() if is_sparse(chunk) else chunk, "X")
+    _peak(rows, 1)
+    return project(rows, mean, matrix, kind, 1)
 
 
 class PCA(decomposition.PCA):  # type: ignore[misc]
@@ -67,7 +99,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         return tags
 
     def fit(self, X: Any, y: object = None) -> Self:
-        """Find the components of X, an array or a sparse matrix."""
+        """Find the components of X, an array, a sparse matrix or a Dask array."""
         rows, dtype = self._rows(X)
         count = self._count_to_find(*rows.shape)
         is_careful = not self._share()  # a share of the variance never needs the narrowest axes
@@ -111,7 +143,8 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         validate_data(
             self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
         )
-        largest_magnitude(rows, "X", False, self.n_jobs)
+        if not is_lazy(rows):
+            largest_magnitude(rows, "X", False, self.n_jobs)
         return self._project(rows, dtype)
 
     def inverse_transform(self, X: Any) -> Array:
@@ -122,12 +155,16 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
     def _rows(self, X: Any) -> tuple[Any, Any]:
         """Return the rows and the type of the result. An array of any order is not copied."""
         given = X.to_numpy() if hasattr(X, "to_numpy") else X
-        is_ready = isinstance(given, np.ndarray) and not np.ma.is_masked(given) and given.ndim == 2
-        rows = (
-            np.asarray(given)
-            if is_ready and given.dtype in NATIVE and given.size
-            else as_rows(given, "X")
-        )
+        if is_lazy(given):
+            given = as_dask_rows(given)
+            check_shape(given.shape, "X", np.inf)
+            is_tall = given.shape[1] <= min(len(given), MOST_FOR_GRAM)
+            rows = given if is_tall else as_rows(given.compute(), "X")
+        elif type(given) is np.ndarray and given.dtype in NATIVE:
+            check_shape(given.shape, "X")
+            rows = given
+        else:
+            rows = as_stored_rows(given, "X")
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
 
     def _share(self) -> float:
@@ -154,7 +191,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             with np.errstate(over="ignore", invalid="ignore"):
                 yield
         except OverflowError:
-            peak = largest_magnitude(as_rows(rows, "X"), "X", False, self.n_jobs)
+            peak = _peak(rows, self.n_jobs)
             raise ValueError(
                 f"X holds a value of magnitude {peak:.3g}, whose square overflows."
             ) from None
@@ -190,6 +227,10 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             # Rounding alone must not be blown up to variance 1.
             floor = spreads.max(initial=0) * len(matrix) * np.finfo(np.float64).eps
             matrix /= np.where(spreads > floor, spreads, np.inf)
+        if is_lazy(rows):
+            multiply = partial(_project_chunk, mean=self.mean_, matrix=matrix, kind=dtype)
+            shape = rows.chunks[0], matrix.shape[1:]
+            return rows.map_blocks(multiply, chunks=shape, meta=np.empty((0, 0), dtype))
         if isinstance(rows, np.ndarray):
             return project(rows, self.mean_, matrix, dtype, self.n_jobs)
         centred, rest = centre_full_columns(rows, self.mean_)

@@ -23,6 +23,7 @@ from nearkin._runtime.simd import (
     store,
     store_first,
 )
+from nearkin.search.mapping import native
 from nearkin.search.rosters import scattered
 
 TILE_ROWS = 6
@@ -135,7 +136,7 @@ def _chunks(rows: Array, span: slice) -> Any:
     """Yield C-ordered pieces of some rows, each quick enough to notice Ctrl-C after."""
     part = rows[span]
     for piece in spans(len(part), BLOCK_ROWS * max(1, (1 << 13) // rows.shape[1])):
-        yield frozen(np.ascontiguousarray(part[piece]))
+        yield frozen(native(part[piece]))
 
 
 class Moments(NamedTuple):
@@ -186,7 +187,7 @@ def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int |
     def multiply(span: slice) -> None:
         block, tile = _scratch(TILE_ROWS, len(origin), dtype)
         _project(
-            frozen(np.ascontiguousarray(rows[span])),
+            frozen(native(rows[span])),
             near_origin,
             padded,
             block,

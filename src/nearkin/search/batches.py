@@ -60,8 +60,7 @@ class Searcher(NamedTuple):
         copies. Where the ties overflow the spare slots, the query runs again with more, and
         failing that as a radius query.
         """
-        noise = self.segments[0].engine.metric.noise
-        wanted = Wanted(k, tie_slots(k), TIE_TOLERANCE, noise) if with_ties else Wanted(k, k)
+        wanted = voters_wanted(k, with_ties, self.segments[0].engine.metric.noise)
         self._run(
             lambda places, batch: self._visit(places, batch, wanted, use),
             queries,
@@ -216,6 +215,10 @@ class Searcher(NamedTuple):
 def tie_slots(k: int) -> int:
     """Count slots for k rows and the ties that usually follow them, in whole vectors."""
     return (k + k // 8 + 2 * SLOTS - 2) // SLOTS * SLOTS
+
+
+def voters_wanted(k: int, with_ties: bool, noise: float) -> Wanted:
+    return Wanted(k, tie_slots(k), TIE_TOLERANCE, noise) if with_ties else Wanted(k, k)
 
 
 def _even_spans(count: int, size: int, step: int, threads: int) -> list[slice]:

@@ -33,6 +33,7 @@ from nearkin.metrics.norms import (
     padding,
     strand_values,
 )
+from nearkin.search.mapping import is_mapped, native
 from nearkin.search.rosters import scattered
 from nearkin.search.screens import QUERY_SPACING, ChebyshevGrid, EuclideanGrid, ManhattanGrid
 
@@ -114,6 +115,11 @@ def _lay_out(sample: Array) -> tuple[Array, float]:
     return anchor - np.floor((255 - (top - anchor) * scale).clip(0) / 2) / scale, scale
 
 
+def _can_serve_as_codes(rows: Array) -> bool:
+    is_in_words = rows.flags.c_contiguous and rows.ctypes.data % 8 == rows.shape[1] % STRANDS == 0
+    return rows.dtype == np.uint8 and is_mapped(rows) and is_in_words
+
+
 class Grid:
     """The codes of a set of rows. Rows of whole numbers from 0 to 255 are their own codes."""
 
@@ -121,15 +127,17 @@ class Grid:
         self.norm, self.width = metric.norm, rows.shape[1]
         self.screen_class, self.word = SCREENS[type(self.norm)]
         self.origin, self.scale = np.zeros(self.width + -self.width % STRANDS), 1.0
-        sample, _ = metric.coordinates(rows[scattered(len(rows), SAMPLE_ROWS)])
+        sample, _ = metric.coordinates(native(rows[scattered(len(rows), SAMPLE_ROWS)]))
         self.is_copy = not metric.transforms and bool((sample == sample.clip(0, 255).round()).all())
         if not self.is_copy:
             self.origin[: self.width], self.scale = _lay_out(sample)
-        self.codes = np.empty((len(rows), len(self.origin)), np.uint8)
+        shape = (len(rows), len(self.origin))
+        is_in_place = self.is_copy and _can_serve_as_codes(rows)
+        self.codes = rows if is_in_place else np.empty(shape, np.uint8)
         self.biases = np.empty(len(rows), np.int32)
 
         def encode(block: slice) -> float:
-            points, rounding = metric.coordinates(rows[block])
+            points, rounding = metric.coordinates(native(rows[block]))
             errors, moments = np.empty((2, len(points)))
             if not _encode(
                 self.norm,
@@ -138,7 +146,7 @@ class Grid:
                 self.scale,
                 1,
                 254.0,
-                self.codes[block],
+                np.empty_like(rows[block]) if is_in_place else self.codes[block],
                 errors,
                 moments,
             ):

@@ -12,6 +12,7 @@ from nearkin._runtime.jit import Array
 from nearkin.metrics.names import ALIASES, POWERS
 from nearkin.search.collectors import NO_IDS, Wanted, nearest_collector, sort_slots
 from nearkin.search.index import Index
+from nearkin.search.mapping import is_mapped
 from nearkin.search.textbook import TextbookTree
 from nearkin.search.tree import TreeEngine
 from nearkin.search.tree_build import LEAF
@@ -122,7 +123,8 @@ class KDTree:
         if ALIASES.get(metric, metric) not in (*POWERS, "minkowski"):
             raise ValueError(f"KDTree takes only Minkowski metrics; use Index for {metric!r}.")
         self.split = split
-        self._index = Index(X, metric, p=p, algorithm="kd_tree", n_jobs=n_jobs)
+        rows = np.array(X) if is_mapped(X) else X  # so that the leaves hold points, not codes
+        self._index = Index(rows, metric, p=p, algorithm="kd_tree", n_jobs=n_jobs)
         self.p = self._index.metric.norm.p
         self._textbook = (
             TextbookTree(self._index.rows, self._index.metric) if split == "textbook" else None

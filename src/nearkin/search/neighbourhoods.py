@@ -42,6 +42,11 @@ class Neighbourhoods(NamedTuple):
         starts = self.starts - np.searchsorted(np.flatnonzero(~kept), self.starts)
         return Neighbourhoods(starts, self.distances[kept], self.ids[kept])
 
+    def take(self, span: slice) -> "Neighbourhoods":
+        starts = self.starts[span.start : span.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return Neighbourhoods(starts - starts[0], self.distances[entries], self.ids[entries])
+
     def split(self) -> tuple[Array, Array]:
         """Return the distances and the ids as object arrays with an array for each query."""
         edges = self.starts.tolist()
@@ -50,3 +55,10 @@ class Neighbourhoods(NamedTuple):
             for flat in (self.distances, self.ids)
         )
         return distances, ids
+
+
+def without_own(own_ids: Array, distances: Array, ids: Array) -> tuple[Array, Array]:
+    """Turn each row's k + 1 nearest into its k nearest others."""
+    others = ids != own_ids[:, None]
+    others[others.all(axis=1), -1] = False  # copies with lower ids crowded the row out
+    return distances[others].reshape(len(ids), -1), ids[others].reshape(len(ids), -1)

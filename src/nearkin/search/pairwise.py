@@ -9,6 +9,7 @@ from nearkin._runtime.pool import spans
 from nearkin.metrics.base import Metric
 from nearkin.metrics.general import GeneralMetric
 from nearkin.search.engine import Engine
+from nearkin.search.mapping import held
 
 ROWS_PER_BLOCK = 1024
 
@@ -36,7 +37,7 @@ class PairwiseEngine(Engine):
 
     def __init__(self, rows: Any, metric: Metric) -> None:
         self.metric, self.count = metric, rows.shape[0]
-        self.stored = frozen(rows.copy()) if isinstance(rows, np.ndarray) else rows.copy()
+        self.stored = held(rows) if isinstance(rows, np.ndarray) else rows.copy()
         # Python functions hold the GIL, and may not be safe on threads: they count as free.
         self.cost = {"callable": 0, "precomputed": 1}.get(metric.name, rows.shape[1]) * self.count
 

@@ -12,9 +12,11 @@ from nearkin.metrics.base import Metric
 from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
 from nearkin.metrics.norms import Power
+from nearkin.search.coded_tree import tree_blocks
 from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.engine import Engine
 from nearkin.search.grid import Grid
+from nearkin.search.mapping import is_mapped, native
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.rosters import Numbered, scattered
 from nearkin.search.scan import BitScanEngine, ScanEngine, direct_cost, grid_cost, measuring_cost
@@ -29,6 +31,7 @@ USUALLY_MEASURED = 80  # rows, by a scan, in the time that all its fixed costs t
 CACHE_BYTES = 1 << 20
 TREE_BONUS = 1.2  # in a near draw the tree wins, since it answers single queries far sooner
 GROWTH = 8  # from one sample to the next, and from the last to all the rows
+SAMPLE_VALUES = 1 << 21
 NEAREST = Wanted(2, 2)  # in an eighth of the rows, as far out as a usual k reaches in all of them
 
 
@@ -92,18 +95,21 @@ def _sampled_costs(rows: Array, metric: Metric, n_jobs: int | None) -> tuple[flo
     direct = measuring + count * direct_cost(width, rows.dtype) * _term_factor(metric)
     scan = measuring + count * grid_cost(width) if Grid.suits(metric, width) else direct
 
-    sample, probes = _sample(rows, max(count // GROWTH**2, 128))
+    size = min(count // GROWTH, SAMPLE_VALUES // width)
+    sample, probes = _sample(rows, max(size // GROWTH, 128))
     leaves, all_leaves = _leaves_scanned(sample, probes, metric, n_jobs)
     exponent = 1.0
     if leaves < 0.9 * all_leaves or len(sample) * width < 1 << 14:  # or there is no hope for it
         fewer_leaves, fewer_rows = leaves, len(sample)
-        sample, probes = _sample(rows, max(count // GROWTH, 512))
+        sample, probes = _sample(rows, max(size, 512))
         leaves, _ = _leaves_scanned(sample, probes, metric, n_jobs)
         exponent = math.log(leaves / fewer_leaves) / math.log(len(sample) / fewer_rows)
     # The growth slows as a tree gets deeper.
     tree = _tree_cost(
         leaves * (count / len(sample)) ** (0.8 * min(max(exponent, 0.1), 1.0)), rows, metric
     )
+    if is_mapped(rows):
+        tree *= len(tree_blocks(rows)) ** 0.5
     if scan < direct and scan < tree < 2 * direct:
         scan += _waste(sample, probes, metric) * count * measuring_cost(width)
     return tree, min(scan, direct)
@@ -113,7 +119,7 @@ def _sample(rows: Array, size: int) -> tuple[Array, Array]:
     """Return some rows, and others to query them with."""
     places = scattered(len(rows), size + PROBES)
     probes = scattered(len(places), PROBES)
-    return rows.take(np.delete(places, probes), axis=0), rows[places[probes]]
+    return native(rows[np.delete(places, probes)]), native(rows[places[probes]])
 
 
 def _leaves_scanned(

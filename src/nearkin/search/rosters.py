@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel, methods
+from nearkin.search.mapping import is_mapped
 
 GOLDEN = 0.6180339887498949
 COPIES_WORTH_GROUPING = 2  # other copies of the average row
@@ -108,5 +109,7 @@ def group_copies(rows: Any) -> tuple[Array, Array] | None:
     places = np.sort((_fractions()[: 4 * math.isqrt(count)] * count).astype(np.int64))
     places = places[np.diff(places, append=count) > 0]
     sizes = np.bincount(group_rows(rows[places])[0])
+    if is_mapped(rows) and len(sizes) > len(places) / 8:  # the distinct rows would go into memory
+        return None
     chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2
     return group_rows(rows) if chance_of_a_match * count > COPIES_WORTH_GROUPING else None

@@ -13,6 +13,7 @@ from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
 from nearkin.search.engine import Engine, Pilot
 from nearkin.search.grid import Grid, encode_queries
+from nearkin.search.mapping import is_mapped, is_native, measurable, native
 from nearkin.search.screens import HammingScreen, JaccardScreen, direct_screen
 from nearkin.search.sweep import group_queries, singly, sweep
 
@@ -34,7 +35,9 @@ def measuring_cost(width: int) -> float:
     return 6 + width * 0.1
 
 
-def _copy(rows: Array, n_jobs: int | None) -> Array:
+def _held(rows: Array, n_jobs: int | None) -> Array:
+    if is_mapped(rows):
+        return rows
     copy = np.empty_like(rows)
     run_all(lambda block: np.copyto(copy[block], rows[block]), row_blocks(rows), n_jobs)
     return frozen(copy)
@@ -59,10 +62,10 @@ class SamplingEngine(Engine):
 class ScanEngine(SamplingEngine):
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.metric, (self.count, self.width) = metric, rows.shape
-        self.dtype = rows.dtype
+        self.dtype = native(rows[:1]).dtype
         self.grid = Grid(rows, metric, n_jobs) if Grid.suits(metric, self.width) else None
-        self.stored = self.grid.codes if self.grid and self.grid.is_copy else _copy(rows, n_jobs)
-        direct = direct_cost(self.width, rows.dtype)
+        self.stored = self.grid.codes if self.grid and self.grid.is_copy else _held(rows, n_jobs)
+        direct = direct_cost(self.width, self.dtype)
         self.cost = self.count * (grid_cost(self.width) if self.grid else direct)
         self.tolerable_waste = direct / measuring_cost(self.width)
 
@@ -80,17 +83,8 @@ class ScanEngine(SamplingEngine):
             return super().steps(query, roster, collector)
         batch = self.metric.queries(query)
         screen, words, encoding = self.grid.prepare(batch)
-        scanning = (
-            screen,
-            singly(words),
-            self.metric.measure,
-            batch.operands,
-            self.stored,
-            0,
-            1,
-            roster,
-            collector,
-        )
+        rows, measure = measurable(self.stored, self.metric.measure)
+        scanning = screen, singly(words), measure, batch.operands, rows, 0, 1, roster, collector
         return [bind(encode_queries, *encoding), bind(sweep, *scanning)]
 
     def search_codes(
@@ -101,14 +95,15 @@ class ScanEngine(SamplingEngine):
         screen, words, encoding = self.grid.prepare(batch)
         encode_queries(*encoding)
         groups = group_queries(words, -(-self.width // words.itemsize))
-        measure, start, in_vain = self.metric.measure, 0, 0
+        stored, measure = measurable(self.stored, self.metric.measure)
+        start = in_vain = 0
         # While the bounds are new, many rows pass that later would not.
         allowance = 128 + 2 * min(collector.room(), self.count)
         most = max(1, BYTES_PER_CALL // self.width) * stride
         while start < self.count:
             stop = start + min(max(3 * start, stride * max(1024, 65536 // len(words))), most)
             part = screen._replace(words=screen.words[start:stop], biases=screen.biases[start:stop])
-            rows = self.stored[start:stop]
+            rows = stored[start:stop]
             in_vain += sweep(
                 part, groups, measure, batch.operands, rows, start, stride, roster, collector
             )
@@ -121,7 +116,7 @@ class ScanEngine(SamplingEngine):
         self, batch: Queries, start: int, roster: Any, collector: Any, stride: int
     ) -> None:
         metric, words = self.metric, batch.coordinates
-        if self.stored.dtype != np.float64 and not metric.transforms:
+        if native(self.stored[:1]).dtype != np.float64 and not metric.transforms:
             with np.errstate(over="ignore"):
                 narrow = words.astype(np.float32)
             if np.array_equal(narrow, words, equal_nan=True):
@@ -129,9 +124,10 @@ class ScanEngine(SamplingEngine):
         if self.stored.shape[1] > self.width:
             words = np.pad(words, ((0, 0), (0, self.stored.shape[1] - self.width)))
         groups = group_queries(words)
-        size = max(1, BYTES_PER_CALL // 8 // self.width) * stride
+        is_in_place = is_native(self.stored) and not metric.transforms
+        size = max(1, BYTES_PER_CALL // 8 // self.width) * (stride if is_in_place else 1)
         for first in range(start, self.count, size):
-            rows = self.stored[first : first + size]
+            rows = frozen(native(self.stored[first : first + size]))
             points, error = metric.coordinates(rows)
             screen = direct_screen(
                 points, metric.norm, error + batch.error, words.dtype, metric.allows_nan

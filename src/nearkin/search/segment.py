@@ -7,6 +7,7 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.metrics.general import PrecomputedMetric
+from nearkin.search.mapping import MappedFile, is_mapped, native
 from nearkin.search.planner import make_engine
 from nearkin.search.rosters import Listed, Numbered, group_copies
 
@@ -30,8 +31,13 @@ class Segment:
             order = np.argsort(groups, kind="stable").astype(np.int32)
             self.ids = order + self.first_id if self.ids is None else self.ids[order]
             self.starts = np.concatenate([[0], np.bincount(groups).cumsum()], dtype=np.int32)
-            rows = rows[firsts]
+            rows = native(rows[firsts]) if isinstance(rows, np.ndarray) else rows[firsts]
+        self.is_mapped, self.file = is_mapped(rows), MappedFile.under(rows)
         self.engine = make_engine(rows, metric, algorithm, n_jobs)
+
+    def check_file(self) -> None:
+        if self.file:
+            self.file.check()
 
     def roster(self, removed: Array, most: int) -> Numbered | Listed:
         """Return the roster that offers up to `most` ids for a row, none of them removed."""
@@ -49,6 +55,7 @@ class Segment:
 
     def contents(self) -> tuple[Any, Array]:
         """Return all rows, removed ones too, and their ids, ascending."""
+        self.check_file()
         rows = self.engine.rows()
         if not self.has_copies:
             return rows, self.first_id + np.arange(self.size) if self.ids is None else self.ids

@@ -37,6 +37,7 @@ class SingleSearch:
         self.steps = [bind(clear, self.collector)]
         for segment in searcher.segments:
             roster = segment.roster(searcher.removed, copies)
+            self.steps += [segment.file.check] if segment.file else []
             self.steps += segment.engine.steps(frozen(self.query), roster, self.collector)
         if type(self.collector) is not FewNearest:
             self.steps.append(lambda: sort_slots(self.collector))

@@ -11,6 +11,7 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
+from nearkin.search.mapping import native
 from nearkin.search.segment import Segment
 from nearkin.search.single import Shelf
 from nearkin.search.validation import MOST_ROWS
@@ -47,6 +48,8 @@ class Store:
 
     def searcher(self) -> Searcher:
         self._check_not_empty()
+        for segment in self.segments:
+            segment.check_file()
         return Searcher(self.segments, self.removed, self.n_jobs)
 
     def ids(self) -> Array:
@@ -75,6 +78,8 @@ class Store:
             self.removed = np.pad(self.removed, (0, added + len(self.removed) // 4))
         kept, size = len(self.segments), added
         while kept and self.segments[kept - 1].size < GROWTH * size:
+            if self.segments[kept - 1].is_mapped:  # merging would pull it into memory
+                break
             kept -= 1
             size += self.segments[kept].size
         parts = [*(segment.contents() for segment in self.segments[kept:]), (rows, ids)]
@@ -113,7 +118,7 @@ class Store:
             segment.removed += int(removed)
         self.segments = [
             self._segment(*self._alive([segment.contents()]))
-            if 3 * segment.removed > segment.size
+            if 3 * segment.removed > segment.size and not segment.is_mapped
             else segment
             for segment in self.segments
             if segment.removed < segment.size
@@ -128,7 +133,7 @@ class Store:
         gone = self.removed[ids]
         if gone.any():
             rows, ids = rows[~gone], ids[~gone]
-        return (np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows), ids
+        return (native(rows) if isinstance(rows, np.ndarray) else rows), ids
 
     def _segment(self, rows: Any, ids: Array) -> Segment:
         numbering = int(ids[0]) if ids[-1] - ids[0] == len(ids) - 1 else ids.astype(np.int32)

@@ -213,7 +213,7 @@ def sweep(
                 found = _sift(groups, screen, group, (start, stop, stride), hits)
                 for hit in range(found):
                     for column in range(0, min(rows.shape[1], 8 * line), line):
-                        prefetch(rows, hits.rows[hit] * rows.shape[1] + column)
+                        prefetch(rows[unsigned(hits.rows[hit])], column)
                 for hit in range(found):
                     row, mask = hits.rows[hit], hits.masks[hit] & real
                     while mask:

@@ -5,23 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.jit import (
-    Array,
-    aligned_empty,
-    bind,
-    frozen,
-    kernel,
-    unsigned,
-)
-from nearkin._runtime.pool import row_blocks, run_all, spans
-from nearkin._runtime.simd import (
-    opaque,
-    peek,
-)
+from nearkin._runtime.jit import Array, aligned_empty, bind, kernel, unsigned
+from nearkin._runtime.pool import run_all, spans
+from nearkin._runtime.simd import opaque, peek
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import Norm
+from nearkin.search.coded_tree import build_coded_tree
 from nearkin.search.engine import Engine, Pilot
-from nearkin.search.tree_build import LEAF, Tree, build_tree
+from nearkin.search.mapping import held, is_mapped, measurable
+from nearkin.search.tree_build import LEAF, Tree, build_tree, coordinates_of
 from nearkin.search.tree_query import PACKET, Log, search_tree
 
 DESCENTS_AT_ONCE = 16
@@ -73,14 +65,13 @@ class TreeEngine(Engine):
 
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None, cost: float) -> None:
         self.metric, self.count, self.cost = metric, len(rows), cost
-        self.originals: Array | None = None
-        self.error = 0.0
-        if metric.transforms:
-            self.originals = frozen(rows.copy())
-            parts = run_all(lambda block: metric.coordinates(rows[block]), row_blocks(rows), n_jobs)
-            rows = np.concatenate([points for points, _ in parts])
-            self.error = max(error for _, error in parts)
-        self.tree = build_tree(rows, n_jobs)
+        # Unless the leaves hold the rows themselves, these are kept beside them.
+        self.originals = held(rows) if metric.transforms or is_mapped(rows) else None
+        if is_mapped(rows):
+            self.tree, self.error = build_coded_tree(rows, metric, n_jobs)
+        else:
+            points, self.error = coordinates_of(rows, metric, n_jobs)
+            self.tree = build_tree(points, n_jobs)
 
     def search(
         self, queries: Array, roster: Any, collector: Any, stride: int = 1, log: Log | None = None
@@ -97,7 +88,10 @@ class TreeEngine(Engine):
         batch = metric.queries(queries, self.error)
         packet = aligned_empty((batch.coordinates.shape[1], PACKET), np.float64)
         packet.fill(0)  # idle lanes compute too, and stray denormals would slow them
-        return self.tree, self.originals, metric.norm, metric.measure, batch, packet
+        rows, measure = self.originals, metric.measure
+        if rows is not None:
+            rows, measure = measurable(rows, measure)
+        return self.tree, rows, metric.norm, measure, batch, packet
 
     def rows(self) -> Array:
         if self.originals is not None:

@@ -1,15 +1,27 @@
 """Building a KD-tree. Nodes are in preorder, and each leaf holds its points column by column."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, helper, kernel, signed, subroutine, unsigned
-from nearkin._runtime.pool import run_all
+from nearkin._runtime.jit import (
+    Array,
+    frozen,
+    helper,
+    kernel,
+    methods,
+    signed,
+    subroutine,
+    unsigned,
+)
+from nearkin._runtime.pool import row_blocks, run_all
 from nearkin._runtime.simd import (
+    Lanes,
     bits,
+    convert,
     fold_max,
     larger,
+    load,
     lowest_bit,
     peek,
     smaller,
@@ -17,7 +29,9 @@ from nearkin._runtime.simd import (
     stack_array,
     store_first,
 )
+from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import STRANDS, strand_values
+from nearkin.search.mapping import native
 
 LEAF_SIZE = 32
 LEAF = -1  # in place of an axis
@@ -36,11 +50,20 @@ NODE = np.dtype(
 )
 
 
+Runs: TypeAlias = list[tuple[Array, Array]]
+"""The runs of nodes, each with their boxes, that make up a subtree in preorder."""
+
+
+@methods
 class Tree(NamedTuple):
     nodes: Array
     boxes: Array  # for each node, the lowest and the highest value on each axis
     values: Array  # a leaf's columns follow each other from `start * width`
     order: Array  # the row number of each point
+
+    def leaf_gaps(self, node: int, axis: int, position: int, value: float) -> Lanes:
+        """Bound from below the gaps between a value and the leaf's column at this position."""
+        return convert(load(self.values, position, LEAF_SIZE), np.float64) - value
 
 
 class Part(NamedTuple):
@@ -184,6 +207,15 @@ def _fill(points: Array, order: Array, nodes: Array, values: Array, boxes: Array
             box[1, axis] = larger(left[1, axis], right[1, axis])
 
 
+def coordinates_of(rows: Array, metric: Metric, n_jobs: int | None) -> tuple[Array, float]:
+    """Do `Metric.coordinates` on several threads."""
+    rows = native(rows)
+    if not metric.transforms:
+        return rows, 0.0
+    parts = run_all(lambda block: metric.coordinates(rows[block]), row_blocks(rows), n_jobs)
+    return np.concatenate([points for points, _ in parts]), max(error for _, error in parts)
+
+
 def build_tree(points: Array, n_jobs: int | None) -> Tree:
     count, width = points.shape
     points = frozen(points)
@@ -220,12 +252,15 @@ def build_tree(points: Array, n_jobs: int | None) -> Tree:
 
 def _in_preorder(
     part: Part, families: dict[Part, Array], subtrees: dict[Part, tuple[Array, Array]]
-) -> list[tuple[Array, Array]]:
-    """List the runs of nodes, with their boxes, that make up the subtree of a part."""
+) -> Runs:
     if part in subtrees:
         return [subtrees[part]]
-    top = families[part][:1]
     left, right = (_in_preorder(half, families, subtrees) for half in part.halves(families[part]))
+    return joined(families[part][:1], left, right)
+
+
+def joined(top: Array, left: Runs, right: Runs) -> Runs:
+    """Hang two subtrees under a node."""
     top["skip"] = 1 + sum(len(nodes) for nodes, _ in left)
     corners = np.concatenate([left[0][1][0], right[0][1][0]])
     return [(top, np.array([[corners.min(axis=0), corners.max(axis=0)]])), *left, *right]

@@ -96,11 +96,11 @@ def _reaching(
 
 
 @helper
-def _leaf_totals(norm: Norm, point: Array, values: Array, first: int, size: int) -> Lanes:
+def _leaf_totals(norm: Norm, point: Array, tree: Tree, node: int, first: int, size: int) -> Lanes:
     totals, axis = splat(0.0, LEAF_SIZE), signed(0)
     while axis < len(point):
-        column = convert(load(values, first + axis * size, LEAF_SIZE), np.float64)
-        totals = norm.add_quickly(totals, column - peek(point, axis))
+        gaps = tree.leaf_gaps(node, axis, first + axis * size, peek(point, axis))
+        totals = norm.add_quickly(totals, gaps)
         axis = opaque(axis + 1)
     return totals
 
@@ -209,7 +209,7 @@ def search_tree(
                 lane = unsigned(lowest_bit(waiting))
                 waiting &= waiting - 1
                 _note(log, SCAN, number, collector.bounds[leader])
-                totals = _leaf_totals(norm, points[lane], tree.values, start * width, size)
+                totals = _leaf_totals(norm, points[lane], tree, number, start * width, size)
                 inside[lane] = best[lane] = bits(totals <= ceilings[lane]) & ((1 << size) - 1)
                 if count_ones(inside[lane]) - 4 > collector.room():  # the best may spare the rest
                     best[lane] &= _lowest_lanes(totals, size, collector.room(), scratch)
@@ -225,6 +225,6 @@ def search_tree(
                     radius = measure.radius(collector.bounds[unsigned(query)])
                     ceilings[lane] = norm.ceiling(radius, queries.error, width)
                     if later:
-                        totals = _leaf_totals(norm, points[lane], tree.values, start * width, size)
+                        totals = _leaf_totals(norm, points[lane], tree, number, start * width, size)
                         later &= bits(totals <= ceilings[lane])
                     slots, later = later, 0

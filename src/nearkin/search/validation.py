@@ -10,9 +10,10 @@ from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
 from nearkin._runtime.simd import bits, fold_max, larger, load_first
 from nearkin.metrics.base import Metric
+from nearkin.search.mapping import NATIVE, is_mapped, native
 
-NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
 MOST_ROWS = 2**31 - 2
+CODE_METRICS = ("hamming", "matching")
 
 
 def is_sparse(data: Any) -> bool:
@@ -23,9 +24,9 @@ def is_sparse(data: Any) -> bool:
 def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     """Return a C-ordered 2-D array of float64, float32 or uint8, or a canonical CSR array."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype in NATIVE and data.size:
-        return np.ascontiguousarray(data)
+        return native(data)
     if is_sparse(data):
-        _check_shape(data.shape, name)
+        check_shape(data.shape, name)
         if metric_name == "precomputed" and data.format in ("bsr", "dia", "dok"):
             raise WrongType(
                 f"The {data.format} format is not supported due to its handling of explicit zeros."
@@ -40,20 +41,32 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
-    compares_codes = metric_name in ("hamming", "matching")
+    compares_codes = metric_name in CODE_METRICS
     if compares_codes and array.ndim == 1 and array.size and isinstance(array[0], str | bytes):
         array = _characters(array, name)
-    _check_shape(array.shape, name)
-    if (
-        compares_codes
-        and array.dtype.kind in "iu"
-        and max(-int(array.min()), int(array.max())) > 2**53
-    ):
+    check_shape(array.shape, name)
+    if compares_codes:
+        _check_codes(array, name)
+    return native(_as_numbers(array, name))
+
+
+def as_stored_rows(data: Any, name: str, metric_name: object = None) -> Any:
+    """Do `as_rows`, but leave mapped numbers in their file, whatever their type and order."""
+    is_plain = is_mapped(data) and not np.ma.isMaskedArray(data) and data.flags.aligned
+    if not (is_plain and data.dtype.isnative and np.can_cast(data.dtype, np.float64)):
+        return as_rows(data, name, metric_name)
+    check_shape(data.shape, name)
+    if metric_name in CODE_METRICS:
+        _check_codes(data, name)
+    return np.asarray(data).view(np.uint8 if data.dtype == bool else data.dtype)
+
+
+def _check_codes(array: Array, name: str) -> None:
+    if array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) > 2**53:
         raise ValueError(f"{name} holds codes beyond 2**53, which float64 cannot tell apart.")
-    return np.ascontiguousarray(_as_numbers(array, name))
 
 
-def _check_shape(shape: tuple[int, ...], name: str) -> None:
+def check_shape(shape: tuple[int, ...], name: str, most: float = MOST_ROWS) -> None:
     if len(shape) == 2 and 0 in shape:
         what = "sample(s)" if shape[0] == 0 else "feature(s)"
         raise ValueError(
@@ -66,8 +79,8 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
             f"{name} must be a 2-D array of rows, got shape {shape}. Reshape your data with "
             "reshape(1, -1) if it is one row, or reshape(-1, 1) if it is one column."
         )
-    if shape[0] > MOST_ROWS:
-        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+    if shape[0] > most:
+        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {most:,}.")
 
 
 def _characters(strings: Array, name: str) -> Array:
@@ -133,35 +146,38 @@ def _survey(values: Array) -> tuple[float, bool]:
     return fold_max(peaks), numbers != 2**32 - 1
 
 
-def largest_magnitude(rows: Any, name: str, allows_nan: bool, n_jobs: int | None) -> float:
+def largest_magnitude(
+    rows: Any, name: str, allows_nan: bool, n_jobs: int | None, first_row: int = 0
+) -> float:
     """Return the largest magnitude in the rows, having checked that all are finite."""
     values = rows if type(rows) is np.ndarray else rows.data[:, None]
     if values.dtype == np.uint8:
         return 255.0
     if values.nbytes <= BLOCK_BYTES:
-        peak, has_nan = _survey(frozen(np.ascontiguousarray(values)))
+        peak, has_nan = _survey(frozen(native(values)))
     else:
         parts = run_all(
-            lambda block: _survey(frozen(np.ascontiguousarray(values[block]))),
+            lambda block: _survey(frozen(native(values[block]))),
             row_blocks(values),
             n_jobs,
         )
         peak, has_nan = max(peak for peak, _ in parts), any(nan for _, nan in parts)
     if has_nan and not allows_nan:
         raise ValueError(
-            f"Input {name} contains NaN{_where(rows, np.isnan)}. Fill in the missing values, or "
-            "use metric='nan_euclidean'."
+            f"Input {name} contains NaN{_where(rows, np.isnan, first_row)}. Fill in the missing "
+            "values, or use metric='nan_euclidean'."
         )
     if peak == np.inf:
-        raise ValueError(f"Input {name} contains infinity{_where(rows, np.isinf)}.")
+        raise ValueError(f"Input {name} contains infinity{_where(rows, np.isinf, first_row)}.")
     return peak
 
 
-def _where(rows: Any, is_bad: Any) -> str:
+def _where(rows: Any, is_bad: Any, first_row: int) -> str:
     if type(rows) is not np.ndarray:
         return ""
-    row, column = divmod(int(is_bad(rows).argmax()), rows.shape[1])
-    return f", first in row {row}, column {column}"
+    block = next(block for block in row_blocks(rows) if is_bad(rows[block]).any())
+    row, column = np.argwhere(is_bad(rows[block]))[0]
+    return f", first in row {first_row + block.start + row}, column {column}"
 
 
 def check_domain(rows: Any, name: str, peak: float, metric: Metric) -> None:

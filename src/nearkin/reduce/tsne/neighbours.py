@@ -9,6 +9,7 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import run_all, spans
 from nearkin.reduce.tsne.affinities import calibrate
 from nearkin.search.index import Index
+from nearkin.search.neighbourhoods import without_own
 from nearkin.search.rosters import scattered
 
 MOST_FOR_EXACT = 200_000
@@ -30,10 +31,8 @@ def neighbour_shares(
     ids, shares = np.empty((count, k), np.int32), np.empty((count, k), np.float32)
 
     def keep(own: Array, distances: Array, found: Array) -> None:
-        others = found != own[:, None]
-        others[others.all(axis=1), -1] = False  # copies with lower ids crowded the row out
-        ids[own] = found[others].reshape(-1, k)
-        shares[own] = shares_of(distances[others].reshape(-1, k), perplexity)
+        distances, ids[own] = without_own(own, distances, found)
+        shares[own] = shares_of(distances, perplexity)
 
     is_large = count > MOST_FOR_EXACT and not is_exact and isinstance(rows, np.ndarray)
     if is_large and index.algorithm == "brute" and index.metric.name in HAVE_MEANS:

@@ -1,0 +1,1 @@
+"""Search over rows that are spread across Dask workers. Only `nearkin.distributed` is public."""
