@@ -6,7 +6,9 @@ KERNEL_TESTS := tests/runtime/test_simd.py tests/search/test_exactness.py \
 PENGUINS := examples/penguins.csv
 PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex openTSNE tsne-h2pack pynndescent pandas
 
-.PHONY: demo test lint test-unit test-targets test-sklearn benchmark
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint test-unit test-targets test-sklearn test-gpu benchmark
 
 demo: $(VENV)/installed
 	mkdir -p demo
@@ -39,6 +41,10 @@ test-sklearn: $(VENV)/installed-dev
 		sklearn.neighbors.tests.test_neighbors sklearn.decomposition.tests.test_pca \
 		sklearn.manifold.tests.test_t_sne
 
+# On a GPU if there is one, and else in Triton's interpreter.
+test-gpu: $(VENV)/installed-gpu
+	$(BIN)/pytest -q -n auto --maxprocesses 4 tests/gpu
+
 benchmark: $(VENV)/installed
 	-for peer in $(PEERS); do $(BIN)/pip install -q $$peer; done
 	$(BIN)/python benchmarks/race.py $(ARGS)
@@ -46,6 +52,10 @@ benchmark: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/installed-gpu: $(VENV)/installed-dev
+	$(BIN)/pip install -q -e '.[gpu]' '$(TORCH)'
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed

@@ -12,6 +12,7 @@ from nearkin._runtime.jit import Array
 from nearkin.files.atomic import replacing
 from nearkin.files.model_states import restore, state_of
 from nearkin.files.model_values import decode, encode
+from nearkin.search.planner import check_device
 
 FORMAT = "nearkin"
 VERSION = 1
@@ -35,14 +36,17 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         file.write(serialise(tensors, {**header, "checksum": checksum(header, tensors)}))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Any:
     """Read a model that `save` wrote. Nothing in the file is run.
+
+    A file names no device, so that it opens anywhere. `device` is as for `Index`.
 
     Raises
     ------
     ValueError
         If the file is truncated, altered, not a nearkin model, or from a newer release.
     """
+    check_device(device)
     name = os.fspath(path)
     open(name, "rb").close()  # so that a missing file gets Python's usual error
     try:
@@ -55,7 +59,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if header.pop("checksum", None) != checksum(header, tensors):
         raise ValueError(f"{name} is damaged: its checksum does not match its contents.")
     try:
-        return restore(decode(json.loads(header["model"]), tensors))
+        return restore(decode(json.loads(header["model"]), tensors), device)
     except Exception as error:  # whatever a forged description trips over, it is a bad file
         raise ValueError(f"{name} does not describe a valid model: {error!r}") from error
 

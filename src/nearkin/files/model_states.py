@@ -47,9 +47,9 @@ def _local(model: Any) -> Any:
     return model.gathered() if hasattr(model, "gathered") else model
 
 
-def restore(state: State) -> Any:
+def restore(state: State, device: str) -> Any:
     rebuild = KINDS[state["class"]][1]
-    return rebuild(_public_class(state["class"]), state)
+    return rebuild(_public_class(state["class"]), {**state, "device": device})
 
 
 def _public_class(name: str) -> Any:
@@ -59,6 +59,7 @@ def _public_class(name: str) -> Any:
 def _params(model: Any) -> State:
     """Describe the constructor's arguments. A splitter from scikit-learn goes by its own."""
     params, splitter = model.get_params(deep=False), None
+    params.pop("device", None)
     if type(cv := params.get("cv")).__module__ == "sklearn.model_selection._split":
         names = inspect.signature(type(cv)).parameters
         settings = {**getattr(cv, "cvargs", {}), **vars(cv)}  # a repeating one nests some
@@ -75,6 +76,8 @@ def _params(model: Any) -> State:
 
 def _construct(cls: Any, state: State) -> Any:
     model = cls(**state["params"])
+    if hasattr(model, "device"):
+        model.device = state["device"]
     if state["splitter"]:
         name, arguments = state["splitter"]
         splitters = import_module("sklearn.model_selection._split")
@@ -100,9 +103,8 @@ def _index_state(index: Index) -> State:
 
 
 def _restore_index(cls: Any, state: State) -> Any:
-    return cls.with_ids(
-        state["rows"], state["ids"], state["next_id"], n_jobs=state["n_jobs"], **state["options"]
-    )
+    options = {"device": state["device"], "n_jobs": state["n_jobs"], **state["options"]}
+    return cls.with_ids(state["rows"], state["ids"], state["next_id"], **options)
 
 
 def _tree_state(tree: Any) -> State:
@@ -161,7 +163,7 @@ def _search_state(model: Any) -> State:
 
 def _restore_search(cls: Any, state: State) -> Any:
     model = _construct(cls, state)
-    model._record(state["candidates"], state["scores"], restore(state["best"]))
+    model._record(state["candidates"], state["scores"], restore(state["best"], model.device))
     return model
 
 
@@ -243,7 +245,8 @@ def _map_state(model: Any) -> State:
 
 def _restore_map(cls: Any, state: State) -> Any:
     model = _with_attributes(cls, state, MAP_RESULTS)
-    model._index = Index(state["index"]["rows"], n_jobs=model.n_jobs, **state["index"]["options"])
+    options = {"device": model.device, "n_jobs": model.n_jobs, **state["index"]["options"]}
+    model._index = Index(state["index"]["rows"], **options)
     rows, dimensions = model.embedding_.shape
     if (
         rows != len(model._index)

@@ -65,6 +65,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     p: float
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    device: str
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -115,6 +116,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
                 p=self.p,
                 metric_params=self.metric_params,
                 algorithm=algorithm,
+                device=self.device,
                 n_jobs=self.n_jobs,
             )
             validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)

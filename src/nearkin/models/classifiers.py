@@ -200,7 +200,7 @@ class KNeighborsClassifier(Classifying, KVoting):
         Affects only speed. "ball_tree" means "auto".
     leaf_size : int, default=30
         Has no effect: leaves are sized for vector instructions.
-    p, metric, metric_params, n_jobs
+    p, metric, metric_params, n_jobs, device
         As for `Index`.
     ties : {"share", "first"}, default="share"
         With "share", all rows tied at the k-th distance share the remaining votes, and a tied vote
@@ -230,6 +230,7 @@ class KNeighborsClassifier(Classifying, KVoting):
         n_jobs: int | None = None,
         ties: str = "share",
         class_weight: Any = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -243,7 +244,7 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
         Also the bandwidth of kernel weights.
     outlier_label : a label, one for each output, or "most_frequent", optional
         For queries with no neighbour. By default these raise a ValueError.
-    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, ties, class_weight
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, device, ties, class_weight
         As for `KNeighborsClassifier`. A callable `weights` gets an object array that holds an array
         of distances for each query.
     """
@@ -265,6 +266,7 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting):
         n_jobs: int | None = None,
         ties: str = "share",
         class_weight: Any = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 

@@ -24,7 +24,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnsupervisedMixin)
     ----------
     n_neighbors : int, default=5
     radius : float, default=1.0
-    algorithm, leaf_size, metric, p, metric_params, n_jobs
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
         As for `KNeighborsClassifier`.
     """
 
@@ -39,6 +39,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnsupervisedMixin)
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -62,7 +63,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
     ----------
     mode : {"distance", "connectivity"}, default="distance"
         "distance" stores one neighbour more, since a training row counts as its own.
-    n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs
+    n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs, device
         As for `KNeighborsClassifier`.
     """
 
@@ -77,6 +78,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -91,7 +93,7 @@ class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
     Parameters
     ----------
     mode : {"distance", "connectivity"}, default="distance"
-    radius, algorithm, leaf_size, metric, p, metric_params, n_jobs
+    radius, algorithm, leaf_size, metric, p, metric_params, n_jobs, device
         As for `NearestNeighbors`.
     """
 
@@ -106,6 +108,7 @@ class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -124,13 +127,14 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """Return the CSR graph of each row's nearest rows. X may be a fitted estimator.
 
     `include_self="auto"` includes each row itself only in the "connectivity" mode.
     """
     model, queries = _graph_source(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+        X, mode, include_self, n_jobs, device, metric=metric, p=p, metric_params=metric_params
     )
     return model.kneighbors_graph(queries, n_neighbors, mode)
 
@@ -145,10 +149,11 @@ def radius_neighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """Return the CSR graph of the rows within a radius of each row; see `kneighbors_graph`."""
     model, queries = _graph_source(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+        X, mode, include_self, n_jobs, device, metric=metric, p=p, metric_params=metric_params
     )
     return model.radius_neighbors_graph(queries, radius, mode)
 
@@ -160,14 +165,15 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def _graph_source(
-    X: Any, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
+    X: Any, mode: str, include_self: bool | str, n_jobs: int | None, device: str, **metric: Any
 ) -> tuple[Any, Any]:
     """Return a fitted estimator, and the queries that give the graph."""
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', got {include_self!r}.")
-    model = X if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
+    is_fitted = isinstance(X, NeighborsBase)
+    model = X if is_fitted else NearestNeighbors(n_jobs=n_jobs, device=device, **metric).fit(X)
     for name, value in metric.items():
-        if model is X and not _is_same(value, getattr(model, name)):
+        if is_fitted and not _is_same(value, getattr(model, name)):
             raise ValueError(
                 f"Got {value!r} for {name}, but the estimator has {getattr(model, name)!r}."
             )

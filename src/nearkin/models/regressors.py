@@ -83,7 +83,7 @@ class KNeighborsRegressor(Averaging, KVoting):
 
     Parameters
     ----------
-    n_neighbors, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs
+    n_neighbors, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, device
         As for `KNeighborsClassifier`.
     ties : {"share", "first"}, default="share"
         With "share", all rows tied at the k-th distance share the remaining weight. "first" takes
@@ -102,6 +102,7 @@ class KNeighborsRegressor(Averaging, KVoting):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "share",
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -111,7 +112,7 @@ class RadiusNeighborsRegressor(Averaging, RadiusVoting):
 
     Parameters
     ----------
-    radius, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs
+    radius, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, device
         As for `RadiusNeighborsClassifier`.
     """
 
@@ -126,5 +127,6 @@ class RadiusNeighborsRegressor(Averaging, RadiusVoting):
         metric: MetricName = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())

@@ -221,7 +221,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):  # type: ignore[misc
         Any scikit-learn scorer. By default accuracy, and R² for a regressor.
     random_state : int, default=0
         Seeds the folds.
-    algorithm, p, metric_params, n_jobs, ties, class_weight
+    algorithm, p, metric_params, n_jobs, device, ties, class_weight
         As for `KNeighborsClassifier`.
 
     Attributes
@@ -248,6 +248,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):  # type: ignore[misc
         n_jobs: int | None = None,
         ties: str = "share",
         class_weight: Any = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -281,5 +282,6 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):  # type: ignore[misc]
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "share",
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())

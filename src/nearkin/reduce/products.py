@@ -12,6 +12,7 @@ from nearkin._runtime.jit import Array, aligned_empty, frozen, helper, kernel, s
 from nearkin._runtime.pool import run_all, spans
 from nearkin._runtime.simd import (
     TILE_BYTES,
+    TILE_ROWS,
     Lanes,
     convert,
     lanes_in,
@@ -26,7 +27,6 @@ from nearkin._runtime.simd import (
 from nearkin.search.mapping import native
 from nearkin.search.rosters import scattered
 
-TILE_ROWS = 6
 BLOCK_ROWS = 32 * TILE_ROWS  # so few products add up in float32 with little loss
 MOST_TASKS = 16
 TASK_BYTES = 1 << 28  # for all tasks' partial sums

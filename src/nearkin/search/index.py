@@ -13,7 +13,7 @@ from nearkin.metrics.names import MetricName, make_metric
 from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
 from nearkin.search.neighbourhoods import Neighbourhoods
-from nearkin.search.planner import ALGORITHMS
+from nearkin.search.planner import ALGORITHMS, check_device
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
@@ -43,7 +43,8 @@ class Index(Searchable):
         arguments of a callable. Variances that are left out are taken from X.
     algorithm : {"auto", "kd_tree", "brute"}, default="auto"
         "auto" tries both on a sample of X. The choice affects only speed.
-    device : {"cpu"}, default="cpu"
+    device : str, default="cpu"
+        "cuda", or such as "cuda:1", scans on an NVIDIA GPU, with the same answers.
     n_jobs : int, optional
         The number of threads; by default, all usable cores.
 
@@ -66,8 +67,7 @@ class Index(Searchable):
     ) -> None:
         if algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm must be one of {ALGORITHMS}, got {algorithm!r}.")
-        if device != "cpu":
-            raise ValueError(f"device must be 'cpu', got {device!r}.")
+        check_device(device)
         check_n_jobs(n_jobs)
         rows = as_stored_rows(X, "X", metric)
         peak = largest_magnitude(rows, "X", metric == "nan_euclidean", n_jobs)
@@ -82,7 +82,7 @@ class Index(Searchable):
             raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
         self.n_features = rows.shape[1]
         self._is_sparse = not isinstance(rows, np.ndarray)
-        self._store = Store(rows, self.metric, algorithm, n_jobs)
+        self._store = Store(rows, self.metric, algorithm, device, n_jobs)
 
     @classmethod
     def with_ids(cls, X: Any, ids: Array, next_id: int, **options: Any) -> Self:

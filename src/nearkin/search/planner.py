@@ -1,10 +1,12 @@
 """Choosing the engine for a set of rows. Where it is a contest, both are tried on a sample."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
+from nearkin._runtime.extras import needs_extra
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import row_blocks, run_all
 from nearkin._runtime.simd import REGISTER_BYTES
@@ -15,7 +17,7 @@ from nearkin.metrics.norms import Power
 from nearkin.search.coded_tree import tree_blocks
 from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.engine import Engine
-from nearkin.search.grid import Grid
+from nearkin.search.grid import SCREENS, Grid
 from nearkin.search.mapping import is_mapped, native
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.rosters import Numbered, scattered
@@ -35,7 +37,21 @@ SAMPLE_VALUES = 1 << 21
 NEAREST = Wanted(2, 2)  # in an eighth of the rows, as far out as a usual k reaches in all of them
 
 
-def make_engine(rows: Any, metric: Metric, algorithm: str, n_jobs: int | None) -> Engine:
+def check_device(device: object) -> None:
+    """Refuse, before any work, a device that this machine cannot use."""
+    if not isinstance(device, str) or not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', got {device!r}.")
+    if device != "cpu":
+        with needs_extra("gpu", f"device={device!r}"):
+            from nearkin.search.gpu.card import Card
+        Card(device)
+
+
+def make_engine(
+    rows: Any, metric: Metric, algorithm: str, device: str, n_jobs: int | None
+) -> Engine:
+    if device != "cpu":
+        return _gpu_engine(rows, metric, algorithm, device, n_jobs)
     is_general = isinstance(metric, GeneralMetric | PrecomputedMetric)
     is_sparse = not isinstance(rows, np.ndarray)
     scans_only = is_general or is_sparse or metric.allows_nan or isinstance(metric, JaccardMetric)
@@ -61,6 +77,23 @@ def make_engine(rows: Any, metric: Metric, algorithm: str, n_jobs: int | None) -
         if scan_cost * TREE_BONUS < cost:
             return ScanEngine(rows, metric, n_jobs)
     return TreeEngine(rows, metric, n_jobs, cost)
+
+
+def _gpu_engine(
+    rows: Any, metric: Metric, algorithm: str, device: str, n_jobs: int | None
+) -> Engine:
+    if algorithm == "kd_tree":
+        raise ValueError(f"device={device!r} only scans. Use algorithm='auto', or device='cpu'.")
+    if type(metric.norm) not in SCREENS or not isinstance(rows, np.ndarray):
+        what = f"the {metric.name} metric" if isinstance(rows, np.ndarray) else "sparse rows"
+        raise ValueError(
+            f"device={device!r} cannot search with {what}. It takes dense rows under euclidean, "
+            "manhattan, chebyshev, and metrics that rank as one of those, such as cosine."
+        )
+    check_device(device)  # again, since a pickle may have come from another machine
+    from nearkin.search.gpu.engine import GpuEngine
+
+    return GpuEngine(rows, metric, device, n_jobs)
 
 
 def _are_bits(rows: Array, metric: Metric, n_jobs: int | None) -> bool:

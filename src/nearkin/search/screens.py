@@ -7,11 +7,11 @@ lanes hold a row's words instead, and `across` merges them row by row.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, methods
+from nearkin._runtime.jit import Array, helper, methods
 from nearkin._runtime.simd import (
     SIGNED_BYTE_LIMIT,
     Lanes,
@@ -178,6 +178,12 @@ class JaccardScreen(HammingScreen):
 
     def cutoff(self, query: int, radius: float) -> float:
         return min(radius, 1.0) * 2.0**32 + 2
+
+
+@helper
+def limit_for(screen: Any, measure: Any, collector: Any, query: int) -> float:
+    """Return the limit that every row within the query's present bound passes."""
+    return screen.cutoff(query, measure.radius(collector.bounds[query]))
 
 
 def direct_screen(

@@ -1,5 +1,6 @@
 """A segment: some of an index's rows, with their engine and their ids."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.metrics.general import PrecomputedMetric
+from nearkin.search.engine import Engine
 from nearkin.search.mapping import MappedFile, is_mapped, native
-from nearkin.search.planner import make_engine
 from nearkin.search.rosters import Listed, Numbered, group_copies
 
 
@@ -16,7 +17,7 @@ class Segment:
     """Rows with ascending ids, or consecutive ones from a first. Copies are stored once."""
 
     def __init__(
-        self, rows: Any, ids: Array | int, metric: Metric, algorithm: str, n_jobs: int | None
+        self, rows: Any, ids: Array | int, metric: Metric, make_engine: Callable[[Any], Engine]
     ) -> None:
         self.size: int = rows.shape[0]
         self.first_id = ids if isinstance(ids, int) else int(ids[0])
@@ -33,7 +34,7 @@ class Segment:
             self.starts = np.concatenate([[0], np.bincount(groups).cumsum()], dtype=np.int32)
             rows = native(rows[firsts]) if isinstance(rows, np.ndarray) else rows[firsts]
         self.is_mapped, self.file = is_mapped(rows), MappedFile.under(rows)
-        self.engine = make_engine(rows, metric, algorithm, n_jobs)
+        self.engine = make_engine(rows)
 
     def check_file(self) -> None:
         if self.file:

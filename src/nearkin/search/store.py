@@ -11,7 +11,9 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
+from nearkin.search.engine import Engine
 from nearkin.search.mapping import native
+from nearkin.search.planner import make_engine
 from nearkin.search.segment import Segment
 from nearkin.search.single import Shelf
 from nearkin.search.validation import MOST_ROWS
@@ -30,12 +32,14 @@ def _stack(parts: list[Any]) -> Any:
 
 
 class Store:
-    def __init__(self, rows: Any, metric: Metric, algorithm: str, n_jobs: int | None) -> None:
-        self.metric, self.algorithm, self.n_jobs = metric, algorithm, n_jobs
+    def __init__(
+        self, rows: Any, metric: Metric, algorithm: str, device: str, n_jobs: int | None
+    ) -> None:
+        self.metric, self.algorithm, self.device, self.n_jobs = metric, algorithm, device, n_jobs
         self.count = self.next_id = int(rows.shape[0])
         self.removed = np.zeros(self.count, bool)  # by id; longer than needed once rows are added
         self.shelf = Shelf()  # of what is bound to the present segments
-        self.segments = [Segment(rows, 0, metric, algorithm, n_jobs)]
+        self.segments = [Segment(rows, 0, metric, self._engine)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Keep what defines the index, and nothing that depends on the processor."""
@@ -137,4 +141,7 @@ class Store:
 
     def _segment(self, rows: Any, ids: Array) -> Segment:
         numbering = int(ids[0]) if ids[-1] - ids[0] == len(ids) - 1 else ids.astype(np.int32)
-        return Segment(rows, numbering, self.metric, self.algorithm, self.n_jobs)
+        return Segment(rows, numbering, self.metric, self._engine)
+
+    def _engine(self, rows: Any) -> Engine:
+        return make_engine(rows, self.metric, self.algorithm, self.device, self.n_jobs)

@@ -18,6 +18,7 @@ from nearkin._runtime.simd import (
     FOLDED_ROWS,
     REGISTER_BYTES,
     TILE_BYTES,
+    TILE_ROWS,
     Lanes,
     bits,
     convert,
@@ -31,8 +32,8 @@ from nearkin._runtime.simd import (
     stack_array,
     store,
 )
+from nearkin.search.screens import limit_for
 
-TILE_ROWS = 6
 STRIP_ROWS = 32 * TILE_ROWS
 HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
 FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
@@ -192,9 +193,7 @@ def sweep(
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
     lanes, limits = groups.limits.shape[1], groups.limits
     for query in range(len(operands)):
-        limits[query // lanes, query % lanes] = screen.cutoff(
-            query, measure.radius(collector.bounds[query])
-        )
+        limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
     row_bytes = screen.words.shape[1] * screen.words.itemsize
     panel = stride * STRIP_ROWS * max(1, PANEL_BYTES // (STRIP_ROWS * row_bytes))
     line = 64 // rows.itemsize
@@ -226,8 +225,6 @@ def sweep(
                             continue
                         roster.present(collector, signed(query), distance, first_row + row)
                         collector.tighten(query)
-                        limits[group, lane] = screen.cutoff(
-                            query, measure.radius(collector.bounds[query])
-                        )
+                        limits[group, lane] = limit_for(screen, measure, collector, query)
                 start = stop
     return in_vain

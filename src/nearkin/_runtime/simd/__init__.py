@@ -41,7 +41,7 @@ from nearkin._runtime.simd.memory import (
     store,
     store_first,
 )
-from nearkin._runtime.simd.target import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES
+from nearkin._runtime.simd.target import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES, TILE_ROWS
 from nearkin._runtime.simd.vector import Lanes
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "REGISTER_BYTES",
     "SIGNED_BYTE_LIMIT",
     "TILE_BYTES",
+    "TILE_ROWS",
     "Lanes",
     "add_byte_gaps",
     "add_byte_products",

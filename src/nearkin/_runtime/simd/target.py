@@ -11,5 +11,6 @@ REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else
 HAS_VNNI = {64: "avx512vnni", 32: "avxvnni"}.get(REGISTER_BYTES) in FEATURES
 HAS_BYTE_DOT = HAS_VNNI or "dotprod" in FEATURES
 
-# Six accumulators of this size fill the register file, but for room to load their operands.
+# So many accumulators of this size fill the register file, but for room to load their operands.
+TILE_ROWS = 6
 TILE_BYTES = REGISTER_BYTES * (2 if IS_X86 and REGISTER_BYTES < 64 else 4)

@@ -48,7 +48,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
     max_iter : int, default=750
     n_iter_without_progress, min_grad_norm
         As in scikit-learn, checked every 50 steps.
-    metric, metric_params, n_jobs
+    metric, metric_params, n_jobs, device
         As for `Index`.
     init : "pca", "random" or array of shape (n_rows, n_components), default="pca"
         With precomputed distances, "pca" means "random".
@@ -62,7 +62,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         The number of runs on the one graph, of which the lowest divergence wins. Runs after the
         first start from `init` with noise added.
     exact_graph : bool, default=False
-        Find exact neighbours above 200,000 rows too, rather than at least 95% of them.
+        Find exact neighbours above 200,000 rows too, rather than at least 95% of them. A GPU
+        always does.
     callback : callable, optional
         Called every 50 steps with the step, the divergence and the map. A true result ends it.
 
@@ -106,6 +107,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         n_init: int = 1,
         exact_graph: bool = False,
         callback: Callable[[int, float, Array], object] | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -124,7 +126,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         rows = as_rows(X, "X", self.metric)
         count = rows.shape[0]
         schedule = self._schedule(count)
-        index = Index(rows, self.metric, metric_params=self.metric_params, n_jobs=self.n_jobs)
+        options: dict[str, Any] = {"device": self.device, "n_jobs": self.n_jobs}
+        index = Index(rows, self.metric, metric_params=self.metric_params, **options)
         rng = check_random_state(self.random_state)
         start = self._start(rows, index, rng)
         k = (
@@ -133,13 +136,10 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
             else min(count - 1, max(int(3 * self.perplexity), 1))
         )
         pitch = 4 if self.n_components == 3 else 2
-        graphs = [
-            symmetrise(
-                *neighbour_shares(index, k, self.perplexity, self.exact_graph, self.n_jobs),
-                pitch,
-                self.n_jobs,
-            )
-        ]
+        is_exact = self.exact_graph or self.device != "cpu"
+        shares = neighbour_shares(index, k, self.perplexity, is_exact, self.n_jobs)
+        graphs = [symmetrise(*shares, pitch, self.n_jobs)]
+        del shares
         runs = []
         for attempt in range(self.n_init):
             noise = rng.standard_normal(start.shape) * start.std() * 0.5 if attempt else 0
