@@ -12,9 +12,11 @@ from nearkin._runtime.jit import Array
 from nearkin.search.gpu import kernels
 
 CAPACITY = 1 << 23  # hits, and pairs, in one launch
-CODE_TILE = {"QUERIES": 128, "ROWS": 128, "num_warps": 8, "num_stages": 3}
-DIRECT_TILE = {"QUERIES": 64, "ROWS": 128, "num_warps": 4}
-HIT_TILE = {"LANES": 32, "AXES": 64, "num_warps": 4}
+OPTIONS = {"enable_fp_fusion": False}  # kernels ask for it where they want it
+# At these sizes sm_90 spills no register.
+CODE_TILE = {"QUERIES": 128, "ROWS": 128, "num_warps": 8, "num_stages": 3, **OPTIONS}
+DIRECT_TILE = {"QUERIES": 16, "ROWS": 512, "num_warps": 4, **OPTIONS}
+HIT_TILE = {"LANES": 16, "AXES": 128, "num_warps": 4, **OPTIONS}
 CODE_AXES = (128, 64, 32)  # in one product; tensor cores take no fewer bytes
 NORMS = {1.0: kernels.MANHATTAN, 2.0: kernels.EUCLIDEAN, math.inf: kernels.CHEBYSHEV}
 

@@ -21,38 +21,50 @@ def _corner(query_count: tl.int32, QUERIES: tl.constexpr, ROWS: tl.constexpr) ->
 
 
 @triton.jit
+def _lanes(first: tl.int32, count: tl.int32, LANES: tl.constexpr) -> tl.tensor:
+    """Number a side of a tile. Lanes past the end repeat the last, so that no load needs a mask."""
+    return tl.minimum(first + tl.arange(0, LANES), count - 1)
+
+
+@triton.jit
 def _reserve(counter: tl.tensor, is_wanted: tl.tensor) -> tl.tensor:
     """Give each wanted lane the next free slot of a list, with one atomic addition for all."""
     ones = is_wanted.to(tl.int32)
-    return tl.atomic_add(counter, tl.sum(ones).to(tl.int64), sem="relaxed") + tl.cumsum(ones) - 1
+    count = tl.sum(ones).to(tl.int64)
+    return tl.atomic_add(counter, count, count > 0, sem="relaxed") + tl.cumsum(ones) - 1
 
 
 @triton.jit
 def _note_hits(
     passes: tl.tensor,
     first_query: tl.int32,
+    query_count: tl.int32,
     first_row: tl.int32,
+    row_count: tl.int32,
     hits: tl.tensor,
     counts: tl.tensor,
     capacity: tl.int32,
-    QUERIES: tl.constexpr,
-    ROWS: tl.constexpr,
 ) -> None:
-    bits = tl.where(passes, (1 << tl.arange(0, ROWS) % 32)[None, :], 0)
-    masks = tl.sum(tl.reshape(bits, (QUERIES, ROWS // 32, 32)), axis=2)
-    masks = tl.reshape(masks, (QUERIES * ROWS // 32,))
-    if tl.max((masks != 0).to(tl.int32)):
-        words, slots = tl.arange(0, QUERIES * ROWS // 32), _reserve(counts + HITS, masks != 0)
-        fits = (masks != 0) & (slots < capacity)
-        tl.store(hits + 3 * slots, first_query + words // (ROWS // 32), fits)
-        tl.store(hits + 3 * slots + 1, first_row + words % (ROWS // 32) * 32, fits)
-        tl.store(hits + 3 * slots + 2, masks, fits)
+    QUERIES: tl.constexpr = passes.shape[0]
+    WORDS: tl.constexpr = passes.shape[1] // 32
+    bits = tl.where(passes, (1 << tl.arange(0, WORDS * 32) % 32)[None, :], 0)
+    masks = tl.reshape(tl.sum(tl.reshape(bits, (QUERIES, WORDS, 32)), axis=2), (QUERIES * WORDS,))
+    query = first_query + tl.arange(0, QUERIES * WORDS) // WORDS
+    row = first_row + tl.arange(0, QUERIES * WORDS) % WORDS * 32
+    # Lanes past the end are dropped here, where they are 32 times fewer.
+    real = tl.where(query < query_count, tl.maximum(row_count - row, 0), 0)
+    masks = tl.where(real < 32, masks & ~(-1 << real % 32), masks)
+    slots = _reserve(counts + HITS, masks != 0)
+    fits = (masks != 0) & (slots < capacity)
+    tl.store(hits + 3 * slots, query, fits)
+    tl.store(hits + 3 * slots + 1, row, fits)
+    tl.store(hits + 3 * slots + 2, masks, fits)
 
 
 @triton.jit
 def _add_gaps(totals: tl.tensor, gaps: tl.tensor, NORM: tl.constexpr) -> tl.tensor:
     if NORM == EUCLIDEAN:
-        totals += gaps * gaps
+        totals = tl.fma(gaps, gaps, totals)
     elif NORM == MANHATTAN:
         totals += tl.abs(gaps)
     else:
@@ -78,17 +90,14 @@ def screen_codes(
 ) -> None:
     """`EuclideanGrid` on tensor cores, exact in 32-bit integers. `AXES` divides the width."""
     first_query, first_row = _corner(query_count, QUERIES, ROWS)
-    ours, theirs = first_query + tl.arange(0, QUERIES), first_row + tl.arange(0, ROWS)
-    # Lanes past the end repeat the last one, so that no load needs a mask.
-    query, row = tl.minimum(ours, query_count - 1), tl.minimum(theirs, row_count - 1)
+    query, row = _lanes(first_query, query_count, QUERIES), _lanes(first_row, row_count, ROWS)
     left = queries + query[:, None] * width + tl.arange(0, AXES)[None, :]
     right = codes + row[None, :] * width + tl.arange(0, AXES)[:, None]
-    totals = tl.zeros((QUERIES, ROWS), tl.int32)
+    totals = tl.broadcast_to(tl.load(biases + row)[None, :], (QUERIES, ROWS))
     for axis in range(0, width, AXES):
         totals = tl.dot(tl.load(left + axis), tl.load(right + axis), totals, out_dtype=tl.int32)
-    passes = totals + tl.load(biases + row)[None, :] <= tl.load(limits + query)[:, None]
-    passes &= (ours < query_count)[:, None] & (theirs < row_count)[None, :]
-    _note_hits(passes, first_query, first_row, hits, counts, capacity, QUERIES, ROWS)
+    passes = totals <= tl.load(limits + query)[:, None]
+    _note_hits(passes, first_query, query_count, first_row, row_count, hits, counts, capacity)
 
 
 @triton.jit(do_not_specialize=["query_count", "row_count", "capacity"])
@@ -108,16 +117,14 @@ def screen_directly(
 ) -> None:
     """`DirectScreen`, in the type of the queries. They and the points come column by column."""
     first_query, first_row = _corner(query_count, QUERIES, ROWS)
-    ours, theirs = first_query + tl.arange(0, QUERIES), first_row + tl.arange(0, ROWS)
-    query, row = tl.minimum(ours, query_count - 1), tl.minimum(theirs, row_count - 1)
+    query, row = _lanes(first_query, query_count, QUERIES), _lanes(first_row, row_count, ROWS)
     totals = tl.zeros((QUERIES, ROWS), queries.dtype.element_ty)
     for axis in range(width):
-        left = tl.load(queries + axis * query_count + query[:, None])
-        right = tl.load(points + axis * row_count + row[None, :])
-        totals = _add_gaps(totals, left - right.to(left.dtype), NORM)
+        left = tl.load(queries + axis * query_count + query)
+        right = tl.load(points + axis * row_count + row).to(left.dtype)
+        totals = _add_gaps(totals, left[:, None] - right[None, :], NORM)
     passes = totals <= tl.load(limits + query)[:, None]
-    passes &= (ours < query_count)[:, None] & (theirs < row_count)[None, :]
-    _note_hits(passes, first_query, first_row, hits, counts, capacity, QUERIES, ROWS)
+    _note_hits(passes, first_query, query_count, first_row, row_count, hits, counts, capacity)
 
 
 @triton.jit(do_not_specialize=["hit_count", "capacity"])
