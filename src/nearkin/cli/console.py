@@ -3,16 +3,12 @@
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 def say(line: str) -> None:
     print(line, file=sys.stderr)
-
-
-def titled(lines: Iterable[tuple[str, object]]) -> str:
-    return "\n".join(f"{title:10}{text}" for title, text in lines)
 
 
 class _CompileNotice(logging.Handler):

@@ -13,7 +13,7 @@ from nearkin.files.reading import ReadOptions, read_table
 from nearkin.models.scoring import recalls
 from nearkin.tables.assessment import Examiner
 from nearkin.tables.columns import category_keys
-from nearkin.tables.schema import listing
+from nearkin.tables.wording import listing, titled
 
 
 def evaluate_table(
@@ -87,4 +87,4 @@ def evaluate_table(
             for recall in facts.values()
         ),
     ]
-    print(console.titled(lines))
+    print(titled(lines))

@@ -27,6 +27,7 @@ from nearkin.search.index import Index
 from nearkin.tables.encoding import Encoder
 from nearkin.tables.frames import as_columns
 from nearkin.tables.schema import Schema
+from nearkin.tables.wording import titled
 
 PAIRS_AT_ONCE = 1 << 20
 PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -55,9 +56,7 @@ class Cloud(NamedTuple):
             as_columns(features_of(table, ignore)), (), (), [*map(table.column_name, keep)]
         )
         encoder = Encoder.learn(values, scaling, POWERS[metric])
-        console.say(
-            console.titled([("File", table.description), *schema.lines(), ("Scaling", scaling)])
-        )
+        console.say(titled([("File", table.description), *schema.lines(), ("Scaling", scaling)]))
         return Cloud(table, schema.respelt(table.spelling), encoder, encoder.points(values), metric)
 
 
@@ -117,7 +116,7 @@ def make_map(
             tsne.set_params(callback=lambda step, *_: advance(step / tsne.max_iter))
             points = tsne.fit_transform(cloud.points)
         title = f"t-SNE, perplexity {perplexity:g}, KL divergence {tsne.kl_divergence_:.3g}"
-    console.say(console.titled([("Map", title)]))
+    console.say(titled([("Map", title)]))
     return points, title
 
 

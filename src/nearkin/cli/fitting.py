@@ -13,6 +13,7 @@ from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
 from nearkin.tables.estimators import TableClassifier, TableRegressor
 from nearkin.tables.model import TableModel
+from nearkin.tables.wording import titled
 
 
 class Request(NamedTuple):
@@ -55,7 +56,7 @@ def fit_table(
         )
         lines.append(("Skipped", f"{skipped:,} row{'s' * (skipped > 1)} without a target{hint}"))
     if not as_json:
-        print(console.titled(lines), model.summary(), sep="\n", flush=True)
+        print(titled(lines), model.summary(), sep="\n", flush=True)
     if output:
         save(model, output)
         console.say(f"Saved the model to {output}")

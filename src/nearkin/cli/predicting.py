@@ -11,7 +11,6 @@ from nearkin.cli import console
 from nearkin.cli.columns import beside
 from nearkin.cli.saved import load_model, model_features
 from nearkin.files.batches import read_batches
-from nearkin.files.grid import counted
 from nearkin.files.reading import ReadOptions
 from nearkin.files.table import Table
 from nearkin.files.writing import write_table, writer_for
@@ -19,6 +18,7 @@ from nearkin.tables.assessment import error_bound
 from nearkin.tables.frames import as_columns
 from nearkin.tables.model import TableModel
 from nearkin.tables.schema import warn_of_unseen
+from nearkin.tables.wording import counted
 
 
 def _check_spelling(

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearkin.files.grid import Grid, counted, trim
+from nearkin.files.grid import Grid, trim
 from nearkin.files.header import HEAD_ROWS, VALUE, Row, find_start
 from nearkin.files.limits import check_shape
 from nearkin.files.read_options import NO_SEPARATOR, SEPARATOR_NAMES, WHITESPACE, ReadOptions
 from nearkin.files.records import Dialect, read_body, split_rows
+from nearkin.tables.wording import counted
 
 SEPARATORS = [",", ";", "\t", "|", WHITESPACE]
 SAMPLE_LINES = 60

@@ -25,11 +25,6 @@ class Grid:
     plain_numbers_are_exact: bool = False  # the reader itself wrote "1.234", from a stored number
 
 
-def counted(count: int, thing: str) -> str:
-    """Return a phrase such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def stripped(body: pl.DataFrame) -> pl.DataFrame:
     """Strip the padding of text cells, and put null for the empty ones."""
     bare = pl.col(pl.String).str.strip_chars()

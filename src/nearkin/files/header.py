@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nearkin.files.read_options import ReadOptions
 from nearkin.tables.cells import MISSING, MISSING_UNLESS_TEXT, TRUTHS
+from nearkin.tables.names import usable
 
 HEAD_ROWS = 200
 PREAMBLE_ROWS = 50
@@ -17,7 +18,6 @@ VALUE = re.compile(
     r"|[-+]?inf",
     re.IGNORECASE,
 )
-POLARS_PATTERN = re.compile(r"\*|\^.*\$")  # names that polars would expand to other columns
 YEARS = range(1900, 2100)
 
 
@@ -61,8 +61,7 @@ def find_start(rows: Sequence[Row], options: ReadOptions, unit: str = "line") ->
 
 def column_names(header: Sequence[str]) -> list[str]:
     """Name an unnamed column by its position, and number the repeats of a name."""
-    wanted = [" ".join(name.split()) or str(place) for place, name in enumerate(header, 1)]
-    wanted = [f"{name}_" if POLARS_PATTERN.fullmatch(name) else name for name in wanted]
+    wanted = [usable(" ".join(name.split()) or str(place)) for place, name in enumerate(header, 1)]
     taken = set(wanted)
     repeats: dict[str, int] = {}
     names = []

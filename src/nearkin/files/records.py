@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearkin.files.grid import counted, stripped
+from nearkin.files.grid import stripped
 from nearkin.files.header import Row
 from nearkin.files.limits import check_shape
+from nearkin.tables.wording import counted
 
 BATCH_ROWS = 50_000
 LINES_NAMED = 5

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import cached_property
 
 import polars as pl
 
-from nearkin.files.grid import Grid, counted
+from nearkin.files.grid import Grid
 from nearkin.files.read_options import ReadOptions
 from nearkin.tables.cells import CellError, Spelling, detect, parse, tidy
 from nearkin.tables.dates import Dates
-from nearkin.tables.frames import matching_name
+from nearkin.tables.names import Names
 from nearkin.tables.numerals import Numerals
 from nearkin.tables.spelling import Kind
+from nearkin.tables.wording import counted
 
 WITNESS_COLUMNS = 100
 WITNESS_ROWS = 2000
@@ -38,18 +38,17 @@ class Table:
         shape = f"{counted(self.cells.height, 'row')}, {counted(self.cells.width, 'column')}"
         self.description = f"{name}: {shape}; {', '.join(grid.notes)}"
         self.has_header, self.notes = grid.has_header, grid.notes
+        self._names = Names(self.cells.columns)
         self.verbatim = {self.column_name(column) for column in options.text}
         self._text = grid.text_columns | self.verbatim
 
     def column_name(self, wanted: str) -> str:
         """Resolve a name, in any letter case if that is enough, or a position from 1."""
-        names = self.cells.columns
-        if (found := matching_name(wanted, names)) is not None:
+        if (found := self._names.match(wanted)) is not None:
             return found
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-            return names[int(wanted) - 1]
-        near = get_close_matches(wanted, names, 1)
-        hint = f"; did you mean {near[0]!r}?" if near else ""
+        if wanted.isdecimal() and 1 <= int(wanted) <= self.cells.width:
+            return self.cells.columns[int(wanted) - 1]
+        hint = f"; did you mean {near!r}?" if (near := self._names.nearest(wanted)) else ""
         raise ValueError(f"{self._name} has no column {wanted!r}{hint}")
 
     def place(self, row: int) -> str:
@@ -88,10 +87,7 @@ class Table:
         return replace(self._options, decimal=decimal, day_first=self._day_first)
 
     def _column(self, name: str) -> pl.Series:
-        try:
-            cells = self.cells.get_column(name)
-        except pl.exceptions.ColumnNotFoundError:
-            cells = self.cells.get_column(self.column_name(name))
+        cells = self.cells.get_column(self.column_name(name))
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
             raise ValueError(f"{self._name}: column {name!r} holds {cells.dtype}, not plain cells")
         return cells.dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else cells

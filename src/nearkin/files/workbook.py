@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from nearkin.files.grid import Grid, counted, stripped, trim
+from nearkin.files.grid import Grid, stripped, trim
 from nearkin.files.header import HEAD_ROWS, Row, find_start
 from nearkin.files.limits import check_shape, check_size
 from nearkin.files.read_options import ReadOptions
+from nearkin.tables.wording import counted
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

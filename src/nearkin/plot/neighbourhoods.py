@@ -20,8 +20,8 @@ from nearkin.plot.style import (
     marker,
 )
 from nearkin.search.rosters import scattered
-from nearkin.tables.frames import find_name
 from nearkin.tables.model import TableModel
+from nearkin.tables.names import Names
 
 GRID = 240
 MOST_ROWS = 20_000
@@ -69,10 +69,8 @@ def _view(model: Any, columns: Sequence[str | int] | None) -> View:
     if columns is None:
         places = _most_telling(rows, targets, classes is not None)
     else:
-        places = [
-            names.index(find_name(each, names)) if isinstance(each, str) else each
-            for each in columns
-        ]
+        find = Names(names).find
+        places = [names.index(find(each)) if isinstance(each, str) else each for each in columns]
     return View(
         plain,
         places,

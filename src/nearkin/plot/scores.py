@@ -17,6 +17,7 @@ from nearkin.plot.style import (
     name_ticks,
     plain,
 )
+from nearkin.tables.wording import scoring_name
 
 MOST_CLASSES = 26
 
@@ -40,7 +41,7 @@ def k_scores(model: Any, ax: Any = None) -> Any:
     (ring,) = ax.plot(k, curves[best["weights"]][k], "o", ms=11, mfc="none", mec=ACCENT, mew=2)
     legend(ax, [*entries, (ring, f"chosen: k = {k}")])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    name = scoring.replace("_", " ") if isinstance(scoring, str) else "score"
+    name = scoring_name(scoring)
     return finish(ax, "Cross-validated score against k", "k, the number of neighbours", name)
 
 

@@ -1,13 +1,15 @@
 """Taking a user's table, of whichever library, as named polars columns."""
 
-import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
+
+from nearkin.tables.names import usable
 
 
 def is_pandas(table: Any) -> bool:
@@ -34,38 +36,13 @@ def as_columns(table: Any) -> dict[str, Any]:
                 "The table must be a data frame or a dense 2-D array with rows of equal length."
             )
         pairs = [(f"x{place}", cells) for place, cells in enumerate(array.T)]
-    columns = {_usable(str(name)): cells for name, cells in pairs}
+    columns = {usable(str(name)): cells for name, cells in pairs}
     if len(columns) < len(pairs):
-        names_seen = [_usable(str(name)) for name, _ in pairs]
-        raise ValueError(
-            f"The table has two columns named {max(names_seen, key=names_seen.count)!r}."
-        )
+        repeated, _ = Counter(usable(str(name)) for name, _ in pairs).most_common(1)[0]
+        raise ValueError(f"The table has two columns named {repeated!r}.")
     if len({len(cells) for cells in columns.values()}) != 1:
         raise ValueError("The table has no columns, or columns of different lengths.")
     return columns
-
-
-def _usable(name: str) -> str:
-    """Mark the names that polars takes for patterns, or for no name."""
-    return f"{name}_" if re.fullmatch(r"|\*|\^.*\$", name) else name
-
-
-def matching_name(name: str, names: list[str]) -> str | None:
-    """Return this very name, or else the only one that differs in case and padding alone."""
-    if name in names:
-        return name
-    alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
-    return alike[0] if len(alike) == 1 else None
-
-
-def find_name(name: str, names: Iterable[str]) -> str:
-    """Find a column by name, whatever its case and padding, or raise with the nearest name."""
-    names, name = list(names), _usable(name)
-    if (found := matching_name(name, names)) is not None:
-        return found
-    nearest = difflib.get_close_matches(name, names, 1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    raise ValueError(f"The table has no column {name!r}.{hint}")
 
 
 def as_series(name: str, cells: Any) -> pl.Series:

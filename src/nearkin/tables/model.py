@@ -21,12 +21,14 @@ from nearkin.search.validation import check_count
 from nearkin.tables.assessment import Examiner, Votes, distance_contrast, error_bound
 from nearkin.tables.encoding import SCALINGS, Values
 from nearkin.tables.explanation import Explanation, distance_parts, find_voters
-from nearkin.tables.frames import as_columns, find_name, is_pandas, like
+from nearkin.tables.frames import as_columns, is_pandas, like
+from nearkin.tables.names import Names
 from nearkin.tables.projection import PROJECTIONS
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
-from nearkin.tables.schema import Schema, listing
+from nearkin.tables.schema import Schema
 from nearkin.tables.splitting import find_repeats
 from nearkin.tables.tuning import Menu, choose_and_test
+from nearkin.tables.wording import Line, recall_line, score_lines, titled
 
 USUAL = {
     "scaling": SCALINGS,
@@ -81,7 +83,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         table = as_columns(X)
         count = len(next(iter(table.values())))
         y, groups = (
-            table.pop(find_name(given, table)) if isinstance(given, str) else given
+            table.pop(Names(table).find(given)) if isinstance(given, str) else given
             for given in (y, groups)
         )
         if count < FEWEST_ROWS:
@@ -275,31 +277,20 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
     def summary(self) -> str:
         """Describe the columns, the choices and the score in a few lines."""
-        return "\n".join(f"{title:10}{text}" for title, text in self.summary_lines())
+        return titled(self.summary_lines())
 
-    def summary_lines(self, with_columns: bool = True) -> list[tuple[str, str]]:
+    def summary_lines(self, with_columns: bool = True) -> list[Line]:
         check_is_fitted(self)
-        scoring = self.scoring_.replace("_", " ") if isinstance(self.scoring_, str) else "score"
-        lines = [
+        remark = f" on {self.n_scored_:,} rows that had no say in the choice"
+        return [
             ("Rows", f"{self._task.size:,}"),
             *(self._schema.lines() if with_columns else []),
             ("Chosen", ", ".join(f"{name}={value}" for name, value in self.best_params_.items())),
-            (
-                "Score",
-                f"{scoring} {self.score_:.4g} ± {self.score_error_:.2g} "
-                f"on {self.n_scored_:,} rows that had no say in the choice",
-            ),
-            ("Guessing", f"{scoring} {round(self.baseline_, 4) + 0:.4g}"),
+            *score_lines(self.scoring_, self.score_, self.score_error_, self.baseline_, remark),
+            *([] if self._task.classes is None else [recall_line(self.recall_)]),
+            ("Contrast", f"{self.contrast_:.3g}"),
+            *(("Note", note) for note in self.notes_),
         ]
-        if self._task.classes is not None:
-            lines.append(
-                (
-                    "Recall",
-                    listing([f"{label} {share:.3f}" for label, share in self.recall_.items()]),
-                )
-            )
-        lines += [("Contrast", f"{self.contrast_:.3g}"), *(("Note", note) for note in self.notes_)]
-        return lines
 
 
 def _number_groups(groups: Any, count: int) -> Array | None:

@@ -13,7 +13,8 @@ from nearkin._runtime.jit import Array
 from nearkin.tables.cells import Spelling
 from nearkin.tables.columns import UNSEEN, Column, survey
 from nearkin.tables.encoding import Values
-from nearkin.tables.frames import find_name
+from nearkin.tables.names import Names
+from nearkin.tables.wording import Line, listing
 
 
 class UnseenCategoryWarning(UserWarning):
@@ -31,8 +32,9 @@ class Schema(NamedTuple):
         categorical: Collection[str],
         keep: Collection[str],
     ) -> tuple["Schema", Values]:
+        find = Names(table).find
         ignored, categories, kept = (
-            {find_name(str(name), table) for name in names} for names in (ignore, categorical, keep)
+            {find(str(name)) for name in names} for names in (ignore, categorical, keep)
         )
         surveys = {
             name: survey(name, cells, name in categories)
@@ -46,8 +48,8 @@ class Schema(NamedTuple):
         left_out = {name: reason for name in table if (reason := reasons.get(name, "ignored"))}
         used = [found for name, found in surveys.items() if name not in left_out]
         if not used:
-            listing = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
-            raise ValueError(f"No column is left to learn from: {listing}.")
+            causes = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
+            raise ValueError(f"No column is left to learn from: {causes}.")
         schema = Schema([found.column for found in used], left_out)
         return schema, schema._stack([found.values for found in used])
 
@@ -61,7 +63,7 @@ class Schema(NamedTuple):
         columns = [replace(column, spelling=spelling_of(column.name)) for column in self.columns]
         return self._replace(columns=columns)
 
-    def lines(self) -> list[tuple[str, str]]:
+    def lines(self) -> list[Line]:
         """List the columns of each kind, and those left out."""
         kinds: dict[str, list[str]] = {}
         for column in self.columns:
@@ -76,7 +78,8 @@ class Schema(NamedTuple):
         Cells with an unseen category are counted in `unseen`, or else in a warning.
         """
         counts = Counter[str]() if unseen is None else unseen
-        values = [column.read(table[find_name(column.name, table)]) for column in self.columns]
+        find = Names(table).find
+        values = [column.read(table[find(column.name)]) for column in self.columns]
         for column, codes in zip(self.columns, values, strict=True):
             if column.levels:
                 counts[column.name] += int(np.count_nonzero(codes == UNSEEN))
@@ -107,9 +110,3 @@ def warn_of_unseen(counts: Counter[str]) -> None:
     if places := [f"{count:,} in {name!r}" for name, count in counts.items() if count]:
         message = f"Cells of unseen categories, taken as equally far from all: {listing(places)}."
         warnings.warn(message, UnseenCategoryWarning, stacklevel=5)
-
-
-def listing(items: list[str], most: int = 12) -> str:
-    return ", ".join(items[:most]) + (
-        f" and {len(items) - most:,} more" if len(items) > most else ""
-    )
