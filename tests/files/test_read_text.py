@@ -88,6 +88,7 @@ def test_encodings_are_told_from_late_lines(read, encoding, word):
         (",a\n0,5\n1,7\n", ["1", "a"], ("0", "5")),
         ('"a" "b"\n"1" 5 6\n"2" 7 8\n', ["1", "a", "b"], ("1", "5", "6")),
         ("a,a,a_2\n1,2,3\n", ["a", "a_3", "a_2"], ("1", "2", "3")),
+        ("term,n\nx^2,1\ny,2\n", ["term", "n"], ("x^2", "1")),
         ("x\n1\n2\n", ["x"], ("1",)),
         ("5.5,3,ant\n", ["1", "2", "3"], ("5.5", "3", "ant")),
         ("a,b\n1,\n2,\n", ["a", "b"], ("1", None)),
@@ -104,6 +105,9 @@ def test_names_and_first_row(read, text, names, first):
     ("text", "message", "options", "last"),
     [
         ('a,b\n"1,234",x\n', "line 2, column 'a'.*--decimal", {"decimal": ","}, (1.234, "x")),
+        ("a;b\n1,5;950\n2,5;1,360\n", "line 3.*thousands", {"decimal": "."}, (2.5, 1360)),
+        ("a;b\n1,5;950\n2,5;1,361\n", "line 3.*--decimal", {"decimal": ","}, (2.5, 1.361)),
+        ("a;b\n1,5;$5\n2,5;$1,360\n", "line 3.*--decimal", {"decimal": "."}, (2.5, 1360)),
         ("a;b\n1.234;x\n", "line 2.*--decimal", {"decimal": ","}, (1234, "x")),
         (
             "a,b\n03/04/2026,1\n",
@@ -133,7 +137,7 @@ def test_doubts_name_the_line_and_the_option_that_settles_them(read, text, messa
     assert read(text, **options).typed().row(-1) == last
 
 
-@pytest.mark.parametrize("line", ["7", "7,8,9", '7,"8', '"7,8"'])
+@pytest.mark.parametrize("line", ['7,"a"b"c"', "7", "7,8,9", '7,"8', '"7,8"'])
 def test_a_bad_line_is_found_far_down(read, line):
     with pytest.raises(ValueError, match="line 1002 has"):
         read("a,b\n" + "1,2\n" * 1000 + line + "\n3,4\n")
@@ -159,6 +163,22 @@ def test_other_columns_settle_a_doubt_before_a_stored_spelling_does(read):
     assert read("a\tb\n1,234\tx\n").typed(["a"], stored).item() == 1234
     with pytest.raises(ValueError, match="--decimal"):  # semicolons speak against the stored mark
         read("a;b\n1,234;x\n").typed(["a"], stored)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1,360", "2,100"],
+        ["1,360", "0", "-200"],
+        ["1,360", "950", "0,125"],
+        ["1,360", "950", "2,5"],
+        ["1,360", "950", "1200"],
+        ["123,456", "120"],
+    ],
+)
+def test_three_decimals_after_a_comma_are_not_taken_for_thousands(read, cells):
+    table = read("a;b\n" + "".join(f"1,5;{cell}\n" for cell in cells))
+    assert table.typed()["b"].to_list() == [float(cell.replace(",", ".")) for cell in cells]
 
 
 def test_names_are_never_taken_for_patterns(read):

@@ -28,11 +28,11 @@ def _check_spelling(
 
     Return the decimal marks and date orders in use so far.
     """
-    settled, found = table.settled_options(), {}
+    found = {}
     for name, option in (("decimal", "--decimal"), ("day_first", "--day-first or --month-first")):
         stored = {getattr(column.spelling, name) for column in model._schema.columns} - {None}
-        proven = getattr(settled, name)
-        found[name] = stored if proven is None or not stored else {proven}
+        shown = getattr(table.habits, name) if stored else None
+        found[name] = stored if shown is None else {shown}
         if used and used[name] != found[name]:
             raise ValueError(
                 f"From {table.place(0)} on, the table is spelt unlike the model's. Give {option}."

@@ -38,11 +38,8 @@ def read_arff(data: bytes, encoding: str, options: ReadOptions) -> Grid:
     if rows.lstrip().startswith(b"{"):
         raise ValueError("sparse ARFF is not supported; save it in the dense form")
     opening_quote = re.search(rb"['\"]", rows)
-    dialect = Dialect(
-        options.separator_character or ",",
-        opening_quote[0].decode() if opening_quote else "'",
-        "\\",
-    )
+    quote = opening_quote[0].decode() if opening_quote else "'"
+    dialect = Dialect(options.separator_character or ",", quote, escape="\\")
     names = column_names([name for name, _ in attributes])
     widths = range(len(names), len(names) + 1)
     body = read_body(rows, dialect, len(declarations), widths, options.ragged)

@@ -1,5 +1,6 @@
 """Formats that store their own types: Parquet and NumPy's npy."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
@@ -43,7 +44,7 @@ def read_npy(path: Path) -> Grid:
     fields = array.dtype.names
     if array.ndim not in ((1,) if fields else (1, 2)):
         raise ValueError(f"it holds an array of shape {array.shape}, not rows and columns")
-    check_shape(len(array), len(fields) if fields else array.shape[1] if array.ndim == 2 else 1)
+    check_shape(len(array), len(fields) if fields else math.prod(array.shape[1:]))
     parts = [array[name] for name in fields] if fields else list(np.atleast_2d(array.T))
     columns = []
     for name, part in zip(column_names(fields or [""] * len(parts)), parts, strict=True):

@@ -14,7 +14,7 @@ from nearkin.files.arrays import parquet_pieces
 from nearkin.files.decoding import GZIP_MAGIC, decode
 from nearkin.files.delimited import find_layout, read_rows
 from nearkin.files.grid import Grid
-from nearkin.files.limits import check_size
+from nearkin.files.quoting import end_of_whole_rows
 from nearkin.files.read_options import ReadOptions
 from nearkin.files.reading import NPY_MAGIC, OLD_OFFICE_MAGIC, PARQUET_MAGIC, ZIP_MAGIC, read_table
 from nearkin.files.table import Table
@@ -22,6 +22,9 @@ from nearkin.files.table import Table
 BLOCK_BYTES = 1 << 23
 MOST_LINES_IN_A_CELL = 1000
 BLOCK_CELLS = 1 << 21
+MOST_OPEN_BYTES = 1 << 23  # of a row that stops inside quotes; beyond, they will never close
+
+Pieces = Iterator[tuple[Grid, float]]
 
 
 def read_batches(path: Path, options: ReadOptions) -> Iterator[tuple[Table, float]]:
@@ -40,22 +43,22 @@ def read_batches(path: Path, options: ReadOptions) -> Iterator[tuple[Table, floa
         if magic.startswith(PARQUET_MAGIC)
         else _text_grids(path, options, magic.startswith(GZIP_MAGIC))
     )
-    is_empty = True
-    while True:
-        try:
-            grid, share = next(grids)
-        except StopIteration:
-            break
-        except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{path.name}: {error}") from None
-        table, is_empty = Table(path.name, grid, options), False
+    table = None
+    for grid, share in _naming_errors(grids, path):
+        table = Table(path.name, grid, options, table.habits if table else None)
         yield table, share
-        options = table.settled_options()
-    if is_empty:
+    if table is None:
         yield read_table(path, options), 1.0
 
 
-def _text_grids(path: Path, options: ReadOptions, is_packed: bool) -> Iterator[tuple[Grid, float]]:
+def _naming_errors(pieces: Pieces, path: Path) -> Pieces:
+    try:
+        yield from pieces
+    except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path.name}: {error}") from None
+
+
+def _text_grids(path: Path, options: ReadOptions, is_packed: bool) -> Pieces:
     """Yield nothing if the file is of a kind that has to be read whole."""
     with path.open("rb") as raw:
         stream = cast(BinaryIO, gzip.GzipFile(fileobj=raw)) if is_packed else raw
@@ -67,23 +70,27 @@ def _text_grids(path: Path, options: ReadOptions, is_packed: bool) -> Iterator[t
         if is_arff(data):
             return
         layout, body, line = find_layout(data, name, options)
-        layout.notes[:0], columns = ["gzip"] * is_packed, None
+        if is_packed:
+            layout.notes.insert(0, "gzip")
+        separator, quote, _ = layout.dialect
+        columns = None
         while block:
             if codec is None and not block.isascii():
                 codec = name
             block = stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
             data, name = decode(block, codec, line + body.count(b"\n"))
-            # A piece must not end inside quotes, and a short last one joins that before it.
-            is_open = layout.dialect.quote and body.count(layout.dialect.quote.encode()) % 2
-            if block and (is_open or len(block) < BLOCK_BYTES // 2):
+            if 0 < len(block) < BLOCK_BYTES // 2:  # a short last piece joins that before it
                 body += data
-                check_size(len(body))
                 continue
-            if body.strip(b" \t\n" + layout.dialect.separator.encode()):
-                grid = read_rows(body, line, layout, options, is_last=not block)
+            end = end_of_whole_rows(body, separator, quote) if block else len(body)
+            if len(body) - end > MOST_OPEN_BYTES:
+                end = len(body)  # for the reader to name the line
+            piece, body = body[:end], body[end:] + data
+            if piece.strip(b" \t\n" + separator.encode()):
+                grid = read_rows(piece, line, layout, options, is_last=not block)
                 columns = columns or grid.cells.columns
                 yield _with_columns(grid, columns), raw.tell() / path.stat().st_size
-            body, line = data, line + body.count(b"\n")
+            line += piece.count(b"\n")
 
 
 def _first_block(stream: BinaryIO) -> bytes:
@@ -102,6 +109,6 @@ def _with_columns(grid: Grid, columns: list[str]) -> Grid:
         return grid
     if extra := [name for name in grid.cells.columns if name not in columns]:
         raise ValueError(f"the unnamed column {extra[0]} is empty at first but not later; name it")
-    blank = pl.Series([None], dtype=pl.String).new_from_index(0, grid.cells.height)
+    blank = pl.repeat(None, grid.cells.height, dtype=pl.String, eager=True)
     cells = [grid.cells.get_column(name, default=blank).alias(name) for name in columns]
     return replace(grid, cells=pl.DataFrame(cells))

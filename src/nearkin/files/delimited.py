@@ -17,6 +17,7 @@ from nearkin.files.records import Dialect, read_body, split_rows
 from nearkin.tables.wording import counted
 
 SEPARATORS = [",", ";", "\t", "|", WHITESPACE]
+LIKELY_DECIMALS = {",": ".", ";": ","}  # by separator
 SAMPLE_LINES = 60
 SAMPLE_BYTES = 30_000
 ALIGNED_NUMBERS = re.compile(r"[0-9.] {2,}-?[0-9]")
@@ -46,16 +47,9 @@ def read_rows(
     if layout.dialect.separator == WHITESPACE:
         data = _single_spaced(data, layout.dialect.quote)
     body = read_body(data, layout.dialect, line, layout.widths, options.ragged)
-    grid = trim(
-        body.cells,
-        body.lines,
-        layout.header,
-        layout.notes + body.notes,
-        "line",
-        may_end_in_total=is_last,
-    )
-    grid.commas_likely = layout.dialect.separator == ";"
-    grid.points_likely = layout.dialect.separator == ","
+    notes = layout.notes + body.notes
+    grid = trim(body.cells, body.lines, layout.header, notes, "line", may_end_in_total=is_last)
+    grid.likely_decimal = LIKELY_DECIMALS.get(layout.dialect.separator)
     return grid
 
 
@@ -87,11 +81,8 @@ def find_layout(data: bytes, encoding: str, options: ReadOptions) -> tuple[Layou
     notes.append(f"header on line {first.line}" if has_header else "no header")
     if titles:
         notes.append(f"{counted(len(titles), 'line')} above the table left out")
-    return (
-        Layout(dialect, header, widths, notes),
-        _after_lines(data, body_line - skipped - 1),
-        body_line,
-    )
+    body = _after_lines(data, body_line - skipped - 1)
+    return Layout(dialect, header, widths, notes), body, body_line
 
 
 def _after_lines(data: bytes, count: int) -> bytes:
@@ -135,8 +126,7 @@ def _single_spaced(data: bytes, quote: str | None) -> bytes:
 
 
 def _head(data: bytes, dialect: Dialect, first_line: int) -> list[Row]:
-    line_end = data.find(b"\n")
-    check_shape(1, data.count(dialect.separator.encode(), 0, line_end % (len(data) + 1)) + 1)
+    check_shape(1, io.BytesIO(data).readline().count(dialect.separator.encode()) + 1)
     rows = (row for row in split_rows(data, dialect, first_line) if row.filled)
     return list(islice(rows, HEAD_ROWS))
 

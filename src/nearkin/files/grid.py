@@ -20,8 +20,7 @@ class Grid:
     unit: str = "row"
     text_columns: set[str] = field(default_factory=set)
     has_header: bool = True
-    points_likely: bool = False  # where commas are the separator, they are no decimal marks
-    commas_likely: bool = False  # semicolons are the separator where commas are decimal marks
+    likely_decimal: str | None = None  # the mark that goes with the separator
     plain_numbers_are_exact: bool = False  # the reader itself wrote "1.234", from a stored number
 
 
@@ -41,7 +40,7 @@ def trim(
     may_end_in_total: bool = True,
 ) -> Grid:
     """Leave out what is not part of the table, and name the columns. `body` is stripped."""
-    unwanted = pl.Series([False]).new_from_index(0, body.height)
+    unwanted = pl.repeat(False, body.height, eager=True)
     if all(column.has_nulls() for column in body):
         unwanted = body.select(pl.all_horizontal(pl.all().is_null())).to_series()
     if header is not None:
@@ -67,7 +66,7 @@ def trim(
 
 
 def _repeats_of(header: Sequence[str], body: pl.DataFrame) -> pl.Series:
-    same = pl.Series([len(header) > 1]).new_from_index(0, body.height)
+    same = pl.repeat(len(header) > 1, body.height, eager=True)
     for name, column in zip(header, body, strict=True):
         if not same.any():
             break

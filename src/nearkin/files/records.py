@@ -12,6 +12,7 @@ import polars as pl
 from nearkin.files.grid import stripped
 from nearkin.files.header import Row
 from nearkin.files.limits import check_shape
+from nearkin.files.quoting import is_strictly_quoted
 from nearkin.tables.wording import counted
 
 BATCH_ROWS = 50_000
@@ -89,25 +90,28 @@ def _read_regular(data: bytes, dialect: Dialect, lines: int, width: int) -> pl.D
     if escape and escape.encode() in data:
         return None
     quoted = quote is not None and quote.encode() in data
+    # polars leaves all but strict CSV undefined: it reads "a"b"c" as abc, for one.
+    if quoted and not is_strictly_quoted(data, separator, str(quote)):
+        return None
+    # It also unpacks any bytes that start as zlib's do, which "x^2" does.
+    is_mistakable = data.startswith((b"x^", b"x\x01"))
     try:
         cells = pl.read_csv(
-            data, has_header=False, separator=separator, quote_char=quote, schema=_schema(width)
-        )
+            b"\n" + data if is_mistakable else data,
+            skip_lines=int(is_mistakable),
+            has_header=False,
+            separator=separator,
+            quote_char=quote,
+            schema=_schema(width),
+        ).head(lines)
     except pl.exceptions.PolarsError:
         return None
-    cells = cells.head(lines)
-    if cells.height != lines:
-        return None
-    # polars pads a short row without a word, so the separators have to add up.
+    # And it pads a short row without a word, so the separators have to add up.
     surplus = data.count(separator.encode()) - lines * (width - 1)
-    if quoted:
-        # polars does not see a quote that follows padding.
-        if any(cells.select(pl.all().str.contains(rf"\n|^ +{quote}").any()).row(0)):
-            return None
-        if surplus or cells[:, -1].has_nulls():
-            inside = pl.all().str.count_matches(separator, literal=True).sum()
-            surplus -= sum(cells.select(inside).row(0))
-    return None if surplus else cells
+    if quoted and (surplus or cells[:, -1].has_nulls()):
+        inside = pl.all().str.count_matches(separator, literal=True).sum()
+        surplus -= sum(cells.select(inside).row(0))
+    return None if surplus or cells.height != lines else cells
 
 
 def _read_row_by_row(

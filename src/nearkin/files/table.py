@@ -2,21 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 
 import polars as pl
 
 from nearkin.files.grid import Grid
+from nearkin.files.habits import Habits
 from nearkin.files.read_options import ReadOptions
-from nearkin.tables.cells import CellError, Spelling, detect, parse, tidy
-from nearkin.tables.dates import Dates
+from nearkin.tables.cells import CellError, Spelling, detect, parse
 from nearkin.tables.names import Names
-from nearkin.tables.numerals import Numerals
-from nearkin.tables.spelling import Kind
+from nearkin.tables.numerals import Numerals, commas_look_like_thousands, without_unit
+from nearkin.tables.spelling import native_kind
 from nearkin.tables.wording import counted
-
-WITNESS_COLUMNS = 100
-WITNESS_ROWS = 2000
 
 
 class Table:
@@ -30,7 +26,9 @@ class Table:
         One line that says how the file was read.
     """
 
-    def __init__(self, name: str, grid: Grid, options: ReadOptions) -> None:
+    def __init__(
+        self, name: str, grid: Grid, options: ReadOptions, earlier: Habits | None = None
+    ) -> None:
         self._name = name
         self._grid = grid
         self._options = options
@@ -41,6 +39,8 @@ class Table:
         self._names = Names(self.cells.columns)
         self.verbatim = {self.column_name(column) for column in options.text}
         self._text = grid.text_columns | self.verbatim
+        self.habits = Habits(self.cells, self._text, options, earlier)
+        self._spellings: dict[str, Spelling] = {}
 
     def column_name(self, wanted: str) -> str:
         """Resolve a name, in any letter case if that is enough, or a position from 1."""
@@ -66,25 +66,20 @@ class Table:
         """
         columns = []
         for name in self.cells.columns if names is None else names:
-            cells = self._column(name)
-            spelling = (spellings or {}).get(name)
             try:
-                columns.append(self._values(cells, spelling).alias(name))
+                columns.append(self._values(name, (spellings or {}).get(name)).alias(name))
             except CellError as error:
                 raise self._explained(error) from None
         return pl.DataFrame(columns)
 
     def spelling(self, name: str) -> Spelling:
         """Return the spelling with which `typed` reads a column."""
-        try:
-            return self._detect(self._column(name))
-        except CellError as error:
-            raise self._explained(error) from None
-
-    def settled_options(self) -> ReadOptions:
-        """Return the options, with what these rows prove of the file, for its further rows."""
-        decimal = self._options.decimal or self._proven_decimal
-        return replace(self._options, decimal=decimal, day_first=self._day_first)
+        if name not in self._spellings:
+            try:
+                self._spellings[name] = self._detect(self._column(name))
+            except CellError as error:
+                raise self._explained(error) from None
+        return self._spellings[name]
 
     def _column(self, name: str) -> pl.Series:
         cells = self.cells.get_column(self.column_name(name))
@@ -92,74 +87,53 @@ class Table:
             raise ValueError(f"{self._name}: column {name!r} holds {cells.dtype}, not plain cells")
         return cells.dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else cells
 
-    def _values(self, cells: pl.Series, stored: Spelling | None) -> pl.Series:
-        spelling = stored or self._detect(cells)
+    def _values(self, name: str, stored: Spelling | None) -> pl.Series:
+        cells, spelling = self._column(name), stored or self.spelling(name)
         if cells.dtype != pl.String:
-            if spelling.kind == _native_kind(cells.dtype) != "text":
+            if spelling.kind == native_kind(cells.dtype) != "text":
                 return _native_values(cells)
             spelling = replace(spelling, decimal=".")
-        elif stored is not None and stored.kind == "number":
-            # A file with the other kind of separator was saved elsewhere, by other rules.
-            is_foreign = (
-                self._grid.points_likely if stored.decimal == "," else self._grid.commas_likely
-            )
-            usual = None if is_foreign else stored.decimal
-            spelling = replace(stored, decimal=self._decimal_for(cells) or usual)
-        elif stored is not None and stored.kind == "date" and self._day_first is not None:
-            spelling = replace(stored, day_first=self._day_first)
-        return parse(cells, spelling)
+        elif stored is not None:
+            spelling = self._adapted(stored, cells)
+        values = parse(cells, spelling)
+        is_inferred = spelling.decimal == "," and self._options.decimal is None
+        if is_inferred and commas_look_like_thousands(cells):
+            Numerals(without_unit(cells, spelling.unit)).refuse_two_way()
+        return values
+
+    def _adapted(self, stored: Spelling, cells: pl.Series) -> Spelling:
+        """Put what this file shows before the spelling that another had."""
+        if stored.kind == "date" and self.habits.day_first is not None:
+            return replace(stored, day_first=self.habits.day_first)
+        if stored.kind != "number":
+            return stored
+        # A file with the other kind of separator was saved elsewhere, by other rules.
+        is_foreign = self._grid.likely_decimal not in (None, stored.decimal)
+        usual = None if is_foreign else stored.decimal
+        return replace(stored, decimal=self._decimal_for(cells) or usual)
 
     def _detect(self, cells: pl.Series) -> Spelling:
         if cells.name in self._text:
             return Spelling("text")
         if cells.dtype != pl.String:
-            return Spelling(_native_kind(cells.dtype))
+            return Spelling(native_kind(cells.dtype))
         decimal = self._decimal_for(cells)
         try:
             spelling = detect(cells, decimal=decimal, day_first=self._options.day_first)
         except CellError as error:
-            if error.setting != "day_first" or self._day_first is None:
+            if error.setting != "day_first" or self.habits.day_first is None:
                 raise
-            return Spelling("date", day_first=self._day_first)
-        if spelling.kind == "number" and spelling.decimal is None and self._grid.commas_likely:
-            numerals = Numerals(cells)
-            if numerals.two_way().any():
-                raise numerals.doubt(numerals.two_way())
+            return Spelling("date", day_first=self.habits.day_first)
+        if spelling.kind == "number" and not spelling.decimal and self._grid.likely_decimal == ",":
+            Numerals(cells).refuse_two_way()
         return spelling
 
     def _decimal_for(self, cells: pl.Series) -> str | None:
         if not self._grid.plain_numbers_are_exact:
-            return self._options.decimal or self._proven_decimal
+            return self.habits.decimal
         # A sheet's stored numbers say nothing of how its text was typed, nor the reverse.
         has_commas = cells.str.contains(",", literal=True).any()
         return self._options.decimal if has_commas else "."
-
-    @cached_property
-    def _witnesses(self) -> list[pl.Series]:
-        """A sample of the columns with digits in them, which may show how the file is spelt."""
-        step = 1 + self.cells.height // WITNESS_ROWS
-        sample = (cells.gather_every(step) for cells in self.cells.get_columns()[:WITNESS_COLUMNS])
-        return [
-            tidy(cells).drop_nulls()
-            for cells in sample
-            if cells.dtype == pl.String
-            and cells.name not in self._text
-            and cells.str.contains("[0-9][-/.,][0-9]").any()
-        ]
-
-    @cached_property
-    def _proven_decimal(self) -> str | None:
-        readings = map(Numerals, self._witnesses)
-        marks = {numerals.decimal() for numerals in readings if numerals.readable.all()} - {None}
-        return marks.pop() if len(marks) == 1 else None
-
-    @cached_property
-    def _day_first(self) -> bool | None:
-        if self._options.day_first is not None:
-            return self._options.day_first
-        readings = map(Dates, self._witnesses)
-        orders = {dates.day_first() for dates in readings if dates.readable.all()} - {None}
-        return orders.pop() if len(orders) == 1 else None
 
     def _explained(self, error: CellError) -> ValueError:
         value = repr(error.value[:60])
@@ -191,14 +165,6 @@ def _without_words(cells: pl.DataFrame, words: Iterable[str]) -> pl.DataFrame:
             column = column.set(is_gap.fill_null(False), None)
         columns.append(column)
     return pl.DataFrame(columns)
-
-
-def _native_kind(dtype: pl.DataType) -> Kind:
-    if dtype.is_numeric():
-        return "number"
-    if dtype in (pl.Date, pl.Datetime):
-        return "date"
-    return "boolean" if dtype == pl.Boolean else "time" if dtype == pl.Time else "text"
 
 
 def _native_values(cells: pl.Series) -> pl.Series:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
+import polars.selectors as cs
 
 from nearkin.files.atomic import replacing
 
@@ -46,29 +47,31 @@ def writer_for(path: Path) -> Callable[[Batches, BinaryIO, Collection[str]], Non
     raise ValueError(f"Cannot tell the format of {path}: end it in .csv, .tsv, .parquet or .xlsx.")
 
 
-def _defused(cells: pl.Series) -> pl.Series:
+def _defused(cells: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
-    if cells.dtype != pl.String or not (starts_oddly := cells.str.contains(FORMULA)).any():
-        return cells
-    is_formula = (starts_oddly & ~cells.str.contains(SIGNED_NUMBER)).fill_null(False)
-    return ("'" + cells).zip_with(is_formula, cells).alias(cells.name)
+    cells = cells.cast({cs.categorical() | cs.enum(): pl.String})
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(SIGNED_NUMBER)
+    for found in cells.select(is_formula):
+        if found.any():
+            column = cells.get_column(found.name)
+            safe = ("'" + column).zip_with(found.fill_null(False), column)
+            cells = cells.with_columns(safe.alias(found.name))
+    return cells
 
 
 def _write_text(batches: Batches, file: BinaryIO, separator: str) -> None:
     for number, batch in enumerate(batches):
-        safe = pl.DataFrame([_defused(_flat(column)) for column in batch])
-        safe.columns = _defused(pl.Series(batch.columns)).to_list()
+        safe = _defused(pl.DataFrame([_flat(column) for column in batch]))
+        safe.columns = _defused(pl.DataFrame({"name": batch.columns}))["name"].to_list()
         file.write(safe.write_csv(separator=separator, include_header=not number).encode())
 
 
 def _flat(cells: pl.Series) -> pl.Series:
     """Spell out the types that only Parquet has."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-        return pl.Series(
-            cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String
-        )
+        texts = [None if cell is None else str(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, texts, pl.String)
     return cells
 
 
@@ -90,7 +93,7 @@ def _write_parquet(batches: Batches, file: BinaryIO, labels: Collection[str]) ->
             for name in batch.columns
             if name not in words
         }
-        pl.scan_ipc(parts).cast(types).sink_parquet(file)  # type: ignore[arg-type]
+        pl.scan_ipc(parts, glob=False).cast(types).sink_parquet(file)  # type: ignore[arg-type]
 
 
 def _write_sheet(batches: Batches, file: BinaryIO, labels: Collection[str]) -> None:
@@ -110,10 +113,8 @@ def _write_sheet(batches: Batches, file: BinaryIO, labels: Collection[str]) -> N
                 raise ValueError("The table is larger than a sheet. Write .csv or .parquet.")
             if not row:
                 sheet.write_row(0, 0, batch.columns)
-            for cells in zip(
-                *(_sheet_cells(_flat(column), column.name in labels) for column in batch),
-                strict=True,
-            ):
+            columns = [_sheet_cells(_flat(column), column.name in labels) for column in batch]
+            for cells in zip(*columns, strict=True):
                 row += 1
                 sheet.write_row(row, 0, cells)
 

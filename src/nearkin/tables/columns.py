@@ -11,6 +11,7 @@ import polars as pl
 from nearkin._runtime.jit import Array
 from nearkin.tables.cells import CellError, Spelling, detect, parse, tidy
 from nearkin.tables.frames import as_series
+from nearkin.tables.spelling import native_kind
 
 MISSING, UNSEEN = -1, -2  # in place of a category's code
 MICROSECONDS_A_DAY = 86_400e6
@@ -127,16 +128,10 @@ def _objection(column: Column, values: Array, is_category: bool) -> str | None:
 
 def _spelling(series: pl.Series) -> Spelling:
     dtype = series.dtype
-    if dtype.is_numeric() or dtype == pl.Duration:
-        return Spelling("number")
-    if dtype == pl.Boolean:
-        return Spelling("boolean")
-    if dtype.is_temporal():
-        return Spelling("time" if dtype == pl.Time else "date")
     if dtype.is_nested():
         raise ValueError(f"Column {series.name!r} must hold one value in each cell, not {dtype}.")
     try:
-        return detect(series) if dtype == pl.String else Spelling("text")
+        return detect(series) if dtype == pl.String else Spelling(native_kind(dtype))
     except CellError as error:
         raise ValueError(f"{error}. {REMEDIES[error.setting]}") from error
 

@@ -6,6 +6,7 @@ from nearkin.tables.spelling import Ambiguous, lone_verdict
 
 CURRENCY = r"\p{Sc}"
 TWO_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+NOT_GROUPED = r"[0-9]{4}|,[0-9]{1,2}(?:[^0-9]|$)|(?:^|[^0-9])0*,[0-9]|[0-9][.\s][0-9]"
 FULL_WIDTH_OFFSET = 0xFEE0
 LOOKALIKES = {chr(ord(c) + FULL_WIDTH_OFFSET): c for c in "0123456789.,+-"} | {"\u2212": "-"}
 WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(?:\s+([\p{L}°℃][\p{L}/²³]{0,7})|([a-zµ°℃][\p{L}/²³]{0,3}))$"
@@ -36,6 +37,23 @@ def without_unit(cells: pl.Series, unit: str | None) -> pl.Series:
     return cells.str.strip_suffix(unit).str.strip_chars_end() if unit else cells
 
 
+def commas_look_like_thousands(cells: pl.Series) -> bool:
+    """Whether a column such as 950, 1,360 and 2,100 is hard to believe as decimals.
+
+    A program writes decimals to a fixed length (950,000) or without their last zeros (1,36).
+    """
+    if cells.str.contains(NOT_GROUPED).any():
+        return False
+    grouped = cells.filter(cells.str.contains(",[0-9]"))
+    wholes = cells.filter(cells.str.contains(r"^[^0-9,-]*[1-9][^,]*$"))
+    if grouped.is_empty() or wholes.is_empty():
+        return False
+    most_whole, most_grouped = (
+        max(part.unique().str.extract("([0-9]+)").cast(pl.Int64)) for part in (wholes, grouped)
+    )
+    return grouped.str.contains(",[0-9]{2}0").any() or most_whole > 10 * (most_grouped + 1)
+
+
 class Numerals:
     """The readings of a tidied column as numbers."""
 
@@ -63,20 +81,17 @@ class Numerals:
         )
         return None if point is None else "." if point else ","
 
-    def two_way(self) -> pl.Series:
-        """Mark the cells whose value depends on the decimal mark."""
-        return self._bare.str.contains(TWO_WAY)
-
-    def doubt(self, among: pl.Series) -> Ambiguous:
-        """Describe the first of the two-way cells marked in `among`."""
-        reason = "may have a decimal mark or a thousands mark"
-        return Ambiguous.at_first(self.cells, among, reason, "decimal")
+    def refuse_two_way(self) -> None:
+        """Raise at the first cell whose value depends on the decimal mark."""
+        if (two_way := self._bare.str.contains(TWO_WAY)).any():
+            reason = "may have a decimal mark or a thousands mark"
+            raise Ambiguous.at_first(self.cells, two_way, reason, "decimal")
 
     def require_settled(self) -> None:
         """Raise unless the column can be read without being told its decimal mark."""
         # "1.234" is taken as every program writes it, unless commas are in play too.
-        if self._bare.str.contains(",", literal=True).any() and self.two_way().any():
-            raise self.doubt(self.two_way())
+        if self._bare.str.contains(",", literal=True).any():
+            self.refuse_two_way()
 
     def values(self, decimal: str | None) -> pl.Series:
         """Read each cell the only way it can be read, or else with `decimal`."""

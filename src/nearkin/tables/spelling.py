@@ -20,6 +20,15 @@ class Spelling:
     unit: str | None = None
 
 
+def native_kind(dtype: pl.DataType) -> Kind:
+    """Return the kind of a column that has a type of its own."""
+    if dtype.is_numeric() or dtype == pl.Duration:
+        return "number"
+    if dtype.is_temporal():
+        return "time" if dtype == pl.Time else "date"
+    return "boolean" if dtype == pl.Boolean else "text"
+
+
 class CellError(ValueError):
     """A cell that cannot be read. `row` counts from 0; `reason` completes "<value> ..."."""
 
