@@ -256,3 +256,27 @@ def test_a_column_may_change_its_type(trained, asked, name):
     frame = pd.DataFrame({name: trained}).iloc[[0, 1] * 10]
     model = TableClassifier(1, **QUICK).fit(frame, ["a", "b"] * 10)
     assert model.predict(pd.DataFrame({name: asked})).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_rows_are_explained_together_as_they_are_alone(library):
+    frame = pl.DataFrame(
+        {"hue": ["red", "blue", None] * 10, "size": np.arange(30) % 7 / 2, "y": np.arange(30) % 4}
+    )
+    if library == "pandas":
+        frame = pd.DataFrame(frame.to_dict(as_series=False))
+    model = TableRegressor(3, **QUICK).fit(frame, "y")
+    assert model.explain(frame[:0]) == []
+    for number, together in enumerate(model.explain(frame[:5])):
+        (alone,) = model.explain(frame[number : number + 1])
+        assert repr(together) == repr(alone)
+        assert list(together.parts.columns) == ["hue", "size"]
+        assert together.query["size"][0] == number / 2
+
+
+def test_categories_read_alike_in_short_and_long_tables():
+    frame = pl.DataFrame({"hue": ["Red", "blue ", None, "RED", "n/a"] * 4, "y": range(20)})
+    model = TableRegressor(1, **QUICK).fit(frame, "y")
+    for cells, codes in ((["blue", "Red", None], [0, 1, -1]), ([" BLUE", "red", "?"], [0, 1, -1])):
+        for copies in (1, 1000):
+            assert model._read({"hue": cells * copies}).codes[:, 0].tolist() == codes * copies

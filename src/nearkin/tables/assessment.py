@@ -14,7 +14,8 @@ from nearkin.search.rosters import scattered
 from nearkin.tables.encoding import Values
 from nearkin.tables.recipes import Embedding, Task
 
-ROWS_AT_ONCE = 65_536
+CELLS_AT_ONCE = 1 << 22
+FEWEST_AT_ONCE, MOST_AT_ONCE = 512, 65_536  # rows
 CONTRAST_PROBES = 200
 
 
@@ -25,12 +26,15 @@ class Votes(NamedTuple):
     shares: Array
 
     @staticmethod
-    def of(model: Any, embedding: Embedding, values: Values, keep_shares: bool = True) -> "Votes":
+    def of(model: Any, embedding: Embedding, values: Values, keep_shares: bool) -> "Votes":
         """Predict in blocks, since points are far wider than values."""
-        blocks = (embedding.points(values.take(span)) for span in spans(values.size, ROWS_AT_ONCE))
-        return Votes.joined(
-            [Votes(*model._vote(points, keep_totals=keep_shares)[:2]) for points in blocks]
-        )
+        rows = CELLS_AT_ONCE // len(embedding.encoder.owners)
+        parts = []
+        for span in spans(values.size, min(max(rows, FEWEST_AT_ONCE), MOST_AT_ONCE)):
+            points = embedding.points(values.take(span))
+            outcomes, shares, _ = model._vote(points, keep_totals=keep_shares)
+            parts.append(Votes(outcomes, shares))
+        return Votes.joined(parts)
 
     @staticmethod
     def joined(parts: list["Votes"]) -> "Votes":
@@ -80,12 +84,10 @@ class Examiner:
     def standard_error(self, votes: Votes, seed: int, resamples: int = 200) -> float:
         """Bootstrap the score: by whole groups if there are any, else by rows within blocks."""
         rng, task = np.random.default_rng(seed), self.task
-        blocks = task.strata if task.groups is None and self.needs_every_class else task.groups
-        blocks = (
-            np.zeros(task.size, int)
-            if blocks is None
-            else np.unique(blocks, return_inverse=True)[1]
-        )
+        labels = task.strata if task.groups is None and self.needs_every_class else task.groups
+        if labels is None:
+            labels = np.zeros(task.size, int)
+        blocks = np.unique(labels, return_inverse=True)[1]
         order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks)
         starts, lengths = np.repeat(sizes.cumsum() - sizes, sizes), np.repeat(sizes, sizes)
 
@@ -96,9 +98,8 @@ class Examiner:
             return np.repeat(np.arange(task.size), draws[blocks])
 
         with warnings.catch_warnings(action="ignore"):  # the score itself has given them once
-            return float(
-                np.nanstd([self.score(votes, resample()) for _ in range(resamples)], ddof=1)
-            )
+            scores = [self.score(votes, resample()) for _ in range(resamples)]
+            return float(np.nanstd(scores, ddof=1))
 
     def baseline(self, whole: Task) -> float:
         """Score always guessing the commonest class, or the mean, of the whole table."""
@@ -107,10 +108,8 @@ class Examiner:
         else:
             shares = np.bincount(whole.targets) / whole.size
             guess = shares.argmax()
-        size = self.task.size
-        return self.score(
-            Votes(np.full((size, 1), guess), np.broadcast_to(shares, (size, len(shares))))
-        )
+        guesses = np.full((self.task.size, 1), guess)
+        return self.score(Votes(guesses, np.broadcast_to(shares, (len(guesses), len(shares)))))
 
 
 def distance_contrast(index: Index, points: Array) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from nearkin.tables.dates import Dates, read_times
-from nearkin.tables.numerals import Numerals, common_unit, without_unit
+from nearkin.tables.numerals import CURRENCY, Numerals, common_unit, without_unit
 from nearkin.tables.spelling import Ambiguous, CellError, Spelling
 
 __all__ = ["Ambiguous", "CellError", "Spelling", "detect", "parse", "tidy"]
@@ -22,7 +22,8 @@ TRUTH_PAIRS = [
 ]  # fmt: skip
 TRUTHS = {word: word == pair[0] for pair in TRUTH_PAIRS for word in pair}
 TRUTH_DIGITS = {"1": True, "0": False, "1.0": True, "0.0": False}
-CODE = r"^0[0-9]+$"
+CODE = r"^\s*0[0-9]+\s*$"
+MAY_BE_NUMERIC = r"\d|(?i:inf)"
 SAMPLE_CELLS = 1000
 MOSTLY = 0.8
 FEW_WORDS = 3
@@ -30,7 +31,7 @@ FEW_WORDS = 3
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Strip the padding, and put null for every usual spelling of a missing cell."""
-    return _without(cells.cast(pl.String).str.strip_chars(), MISSING)
+    return _without(cells, MISSING)
 
 
 def detect(
@@ -41,19 +42,20 @@ def detect(
     `decimal` and `day_first` settle only what the column's own cells leave open.
     """
     cells = cells.cast(pl.String)
+    if not cells.str.contains(MAY_BE_NUMERIC).any():
+        distinct = _without(cells.unique(), MISSING + MISSING_UNLESS_TEXT).drop_nulls()
+        return Spelling("boolean" if _is_boolean(distinct) else "text")
     plain = _plain_numbers(cells)
     if plain is not None and plain.count():
-        if cells.str.strip_chars().str.contains(CODE).any():
+        if cells.str.contains(CODE).any():
             return Spelling("text")
         return Spelling("number", decimal=_plain_decimal(cells) or decimal)
     if decimal == "," and (plain := _plain_comma_numbers(cells)) is not None and plain.count():
         return Spelling("text") if cells.str.contains(CODE).any() else Spelling("number", ",")
-    cells = _without(tidy(cells), MISSING_UNLESS_TEXT)
+    cells = _without(cells, MISSING + MISSING_UNLESS_TEXT)
     distinct = cells.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty() or distinct.str.contains(CODE).any():
         return Spelling("text")
-    if _is_boolean(distinct):
-        return Spelling("boolean")
     if (unit := common_unit(distinct)) and not read_times(distinct).count():
         numerals = Numerals(without_unit(cells, unit))
         if numerals.readable.all():
@@ -95,7 +97,7 @@ def parse(cells: pl.Series, spelling: Spelling) -> pl.Series:
             return plain
         if spelling.decimal == "," and (plain := _plain_comma_numbers(cells)) is not None:
             return plain
-    cells = _without(tidy(cells), MISSING_UNLESS_TEXT)
+    cells = _without(cells, MISSING + MISSING_UNLESS_TEXT)
     if spelling.kind == "number":
         return _parse_numbers(cells, spelling)
     if spelling.kind == "date":
@@ -114,17 +116,24 @@ def parse(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def _without(cells: pl.Series, words: list[str]) -> pl.Series:
-    return cells.set(cells.str.to_lowercase().is_in(words).fill_null(False), None)
+    bare = pl.first().cast(pl.String).str.strip_chars()
+    present = pl.when(~bare.str.to_lowercase().is_in(words)).then(bare)
+    return cells.to_frame().select(present).to_series()
+
+
+def _head_then_all(cells: pl.Series) -> list[pl.Series]:
+    """The first cells usually decide, and spare a pass over the rest."""
+    return [cells.head(SAMPLE_CELLS), cells] if len(cells) > SAMPLE_CELLS else [cells]
 
 
 def _plain_numbers(cells: pl.Series) -> pl.Series | None:
     """The fast path: return the column's values if a bare cast reads all but the missing cells."""
-    for part in (cells.head(SAMPLE_CELLS), cells):
+    for part in _head_then_all(cells):
         values = part.cast(pl.Float64, strict=False)
         failed = values.null_count() > part.null_count()
         if failed and tidy(part.filter(values.is_null()).unique()).count():
             return None
-    return values.fill_nan(None)
+    return values.fill_nan(None) if values.is_nan().any() else values
 
 
 def _plain_comma_numbers(cells: pl.Series) -> pl.Series | None:
@@ -136,12 +145,12 @@ def _plain_comma_numbers(cells: pl.Series) -> pl.Series | None:
 def _plain_decimal(cells: pl.Series) -> str | None:
     """Return "." if a cell has a point that cannot be a thousands mark."""
     proof = r"^[+-]?(?:0?\.[0-9]|[0-9]{4,}\.|[0-9]+\.(?:[0-9]{0,2}$|[0-9]{4}|[0-9]*[eE]))"
-    found = any(part.str.contains(proof).any() for part in (cells.head(SAMPLE_CELLS), cells))
+    found = any(part.str.contains(proof).any() for part in _head_then_all(cells))
     return "." if found else None
 
 
 def _is_boolean(distinct: pl.Series) -> bool:
-    if len(distinct) > SAMPLE_CELLS:
+    if not 0 < len(distinct) <= SAMPLE_CELLS:
         return False
     words = set(distinct.str.to_lowercase())
     # A column of nothing but "F" or "N" is as likely a sex or a direction.
@@ -165,8 +174,8 @@ def _date_order(dates: Dates, given: bool | None) -> bool | None:
 
 
 def _number_spelling(numerals: Numerals, decimal: str | None) -> Spelling:
-    if numerals.cells.str.extract(r"(\p{Sc})").drop_nulls().n_unique() > 1:
-        signs = numerals.cells.str.extract(r"(\p{Sc})")
+    signs = numerals.cells.str.extract(f"({CURRENCY})")
+    if signs.drop_nulls().n_unique() > 1:
         others = signs != signs.drop_nulls()[0]
         raise Ambiguous.at_first(numerals.cells, others, "is in another currency", "text")
     spelling = Spelling(

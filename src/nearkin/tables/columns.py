@@ -14,6 +14,7 @@ from nearkin.tables.frames import as_series
 from nearkin.tables.spelling import native_kind
 
 MISSING, UNSEEN = -1, -2  # in place of a category's code
+FEW_CELLS = 2000  # up to here, a dict is quicker than polars' overhead
 MICROSECONDS_A_DAY = 86_400e6
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[^a-z])(id|idx|index|key|uuid|no|nr|row))\W*$|[a-z]I[dD]$")
 IDLE_PARTS = (
@@ -47,19 +48,28 @@ class Column:
     def _keys(self) -> pl.Series:
         return category_keys(pl.Series(self.levels, dtype=pl.String))
 
+    @cached_property
+    def _known(self) -> dict[str | None, int]:
+        return {None: MISSING, **{level: code for code, level in enumerate(self.levels)}}
+
     def read(self, cells: Any) -> Array:
         """Return floats with NaN for missing cells or, for a category, codes."""
         series = _typed(as_series(self.name, cells), self.spelling)
-        if not self.levels:
-            return _as_floats(series)
-        names = series.cast(pl.String)
-        distinct = names.drop_nulls().unique()
+        return self.codes(series) if self.levels else _as_floats(series)
+
+    def codes(self, names: pl.Series) -> Array:
+        """Return each name's place among the levels, or MISSING or UNSEEN."""
+        if len(names) <= FEW_CELLS:
+            known = list(map(self._known.get, names.to_list()))
+            if None not in known:
+                return np.array(known, np.int32)
+        distinct = names.unique()
+        distinct = distinct.filter(tidy(distinct).is_not_null())
         codes = category_keys(distinct).replace_strict(
             self._keys, range(len(self.levels)), default=UNSEEN, return_dtype=pl.Int32
         )
-        return names.replace_strict(
-            distinct, codes, default=MISSING, return_dtype=pl.Int32
-        ).to_numpy()
+        by_cell = names.replace_strict(distinct, codes, default=MISSING, return_dtype=pl.Int32)
+        return by_cell.to_numpy()
 
     def show(self, values: Array) -> pl.Series:
         """Undo `read`."""
@@ -68,12 +78,11 @@ class Column:
             return names.gather(np.where(values < 0, len(self.levels), values).astype(np.int64))
         series = pl.Series(self.name, values, nan_to_null=True)
         if self.kind == "date":
-            return (
-                (series * MICROSECONDS_A_DAY).cast(pl.Int64).cast(pl.Datetime("us")).dt.round("1ms")
-            )
-        return (
-            (series * 1e9).round().cast(pl.Int64).cast(pl.Time) if self.kind == "time" else series
-        )
+            moments = (series * MICROSECONDS_A_DAY).cast(pl.Int64).cast(pl.Datetime("us"))
+            return moments.dt.round("1ms")
+        if self.kind == "time":
+            return (series * 1e9).round().cast(pl.Int64).cast(pl.Time)
+        return series
 
 
 class Survey(NamedTuple):
@@ -88,16 +97,20 @@ def survey(name: str, cells: Any, is_category: bool) -> Survey:
     series = as_series(name, cells)
     spelling = Spelling("text") if is_category else _spelling(series)
     series = _typed(series, spelling)
-    levels: list[str] = []
     if spelling.kind in ("text", "boolean"):
-        names = series.cast(pl.String).drop_nulls().unique(maintain_order=True)
-        frame = pl.DataFrame({"key": category_keys(names), "name": names})
-        levels = frame.unique("key", keep="first").sort("key")["name"].to_list()
-    column = Column(name, spelling, levels)
-    if series.null_count() == len(series):
-        return Survey(column, np.full(len(series), np.nan), "empty")
-    values = column.read(series)
+        column = Column(name, spelling, _levels(series))
+        values = column.codes(series) if column.levels else np.full(len(series), np.nan)
+    else:
+        column, values = Column(name, spelling), _as_floats(series)
     return Survey(column, values, _objection(column, values, is_category))
+
+
+def _levels(names: pl.Series) -> list[str]:
+    distinct = tidy(names.unique(maintain_order=True)).drop_nulls()
+    firsts: dict[str, str] = {}
+    for key, name in zip(category_keys(distinct).to_list(), distinct.to_list(), strict=True):
+        firsts.setdefault(key, name)
+    return [firsts[key] for key in sorted(firsts)]
 
 
 def is_constant(low: Any, high: Any) -> Any:
@@ -107,18 +120,16 @@ def is_constant(low: Any, high: Any) -> Any:
 
 def _objection(column: Column, values: Array, is_category: bool) -> str | None:
     present = values[values >= 0] if column.levels else values[~np.isnan(values)]
+    if not len(present):
+        return "empty"
     low, high, count = present.min(), present.max(), len(present)
     if count == len(values) and is_constant(low, high):
         return "constant"
     if column.levels:
         is_unique = len(column.levels) > 0.9 * count and count >= 10
         return "identifier" if is_unique and not is_category else None
-    if (
-        column.kind != "number"
-        or count < 5
-        or (present % 1).any()
-        or len(np.unique(present)) < count
-    ):
+    are_whole = column.kind == "number" and not (present % 1).any()
+    if not are_whole or count < 5 or len(np.unique(present)) < count:
         return None
     # Measurements in so narrow a range would have repeated a value five times over.
     is_counted_off = count * count / 2 > 5 * (high - low + 1)
@@ -137,25 +148,21 @@ def _spelling(series: pl.Series) -> Spelling:
 
 
 def _typed(series: pl.Series, spelling: Spelling) -> pl.Series:
-    """Bring cells of any type to the kind of the column, with null for the missing ones."""
-    if series.dtype.is_float():
-        series = series.fill_nan(None)
-    if series.dtype == pl.Boolean and spelling.kind == "number":
-        return series
-    if series.dtype != pl.String and spelling.kind == _spelling(series).kind != "text":
-        return series
-    if spelling.kind == "text":
-        return tidy(series.cast(pl.String))
-    return parse(series.cast(pl.String), spelling)
+    """Bring cells of any type to the kind of the column. Those with levels become text."""
+    dtype, kind = series.dtype, spelling.kind
+    own_kind = "text" if dtype == pl.String else _spelling(series).kind
+    if kind not in (own_kind, "text") and (own_kind, kind) != ("boolean", "number"):
+        series = parse(series, spelling)
+    return series.cast(pl.String) if kind in ("text", "boolean") else series
 
 
 def category_keys(names: pl.Series) -> pl.Series:
     """Drop what does not tell categories apart: case, padding, Unicode form, and empty tails."""
-    keys = names.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
-    keys = keys.str.replace_all(r"\s+", " ").str.strip_chars()
+    key = pl.first().str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
+    key = key.str.replace_all(r"\s+", " ").str.strip_chars()
     for pattern in IDLE_PARTS:
-        keys = keys.str.replace(pattern, "${1}")
-    return keys
+        key = key.str.replace(pattern, "${1}")
+    return names.to_frame().select(key).to_series()
 
 
 def _as_floats(series: pl.Series) -> Array:
@@ -166,8 +173,8 @@ def _as_floats(series: pl.Series) -> Array:
         series = series.dt.total_microseconds() / 1e6
     elif series.dtype.is_temporal():
         series = series.dt.epoch("us") / MICROSECONDS_A_DAY
-    values = series.cast(pl.Float64).to_numpy()
-    if (abs(values) > 1e150).any():
-        row = int((abs(values) > 1e150).argmax())
+    values = (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+    if (is_huge := abs(values) > 1e150).any():
+        row = int(is_huge.argmax())
         raise CellError(series.name, row, str(values[row]), "is infinite or too large", "missing")
     return values

@@ -1,17 +1,22 @@
 """From a table's values to points in a space where distance means something."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import spans
 from nearkin.tables.columns import MISSING, Column, is_constant
 
 SCALINGS = ("minmax", "standard", "robust", "none")
 MOST_ONE_HOT = 64  # levels; with more, a category gets a code of CODE_AXES signs
 CODE_AXES = 32
+CELLS_AT_ONCE = 1 << 17
 
 
 class Values(NamedTuple):
@@ -46,13 +51,15 @@ class Encoder:
 
     @classmethod
     def learn(cls, values: Values, scaling: str, p: float) -> Self:
-        columns = np.sort(np.ascontiguousarray(values.numbers.T), axis=1)  # with NaN last
+        columns = np.array(values.numbers.T, order="C")
+        columns.sort(axis=1)  # with NaN last
         counts = np.count_nonzero(columns == columns, axis=1)
         medians, scales = np.zeros((2, len(columns)))
-        for number in np.flatnonzero(counts):
-            medians[number], scales[number] = _median_and_scale(
-                columns[number, : counts[number]], scaling
-            )
+        for count in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(counts == count)
+            for span in spans(len(alike), CELLS_AT_ONCE // count):
+                block = alike[span]
+                medians[block], scales[block] = _medians_and_scales(columns[block, :count], scaling)
         levels = [
             np.flatnonzero(np.bincount(codes - MISSING)) + MISSING for codes in values.codes.T
         ]
@@ -60,8 +67,9 @@ class Encoder:
         mismatch = 2**0.5 if scaling in ("standard", "robust") else 1.0
         return cls(medians, scales, counts < values.size, levels, mismatch, p)
 
+    @cached_property
     def owners(self) -> Array:
-        """Return the column of each axis, counting the numbers first and then the categories."""
+        """The column of each axis, counting the numbers first and then the categories."""
         numbers = len(self.scales)
         widths = [len(seen) if len(seen) <= MOST_ONE_HOT else CODE_AXES for seen in self.levels]
         categories = np.repeat(numbers + np.arange(len(widths)), widths)
@@ -71,23 +79,19 @@ class Encoder:
         """Name the axes, given the columns in the order of `Values`."""
         numbers, categories = columns[: len(self.scales)], columns[len(self.scales) :]
         names = [column.name for column in numbers]
-        names += [
-            f"{numbers[place].name} missing" for place in np.flatnonzero(self.has_gaps).tolist()
-        ]
+        names += [f"{name} missing" for name in compress(names, self.has_gaps)]
         for column, seen in zip(categories, self.levels, strict=True):
-            levels = [*column.levels, "missing"]
-            parts = (
-                [levels[code] for code in seen] if len(seen) <= MOST_ONE_HOT else range(CODE_AXES)
-            )
+            levels, is_one_hot = [*column.levels, "missing"], len(seen) <= MOST_ONE_HOT
+            parts = [levels[code] for code in seen] if is_one_hot else range(CODE_AXES)
             names += [f"{column.name}: {part}" for part in parts]
         return names
 
     def points(self, values: Values) -> Array:
         numbers, is_missing = len(self.scales), np.isnan(values.numbers)
-        points = np.zeros((values.size, len(self.owners())))
-        points[:, :numbers] = np.where(
-            is_missing, 0.0, (values.numbers - self.medians) * self.scales
-        )
+        points = np.zeros((values.size, len(self.owners)))
+        scaled = np.subtract(values.numbers, self.medians, out=points[:, :numbers])
+        scaled *= self.scales
+        np.copyto(scaled, 0.0, where=is_missing)
         start = numbers + np.count_nonzero(self.has_gaps)
         points[:, numbers:start] = is_missing[:, self.has_gaps] * (self.mismatch / 2)
         for seen, codes in zip(self.levels, values.codes.T, strict=True):
@@ -103,23 +107,24 @@ class Encoder:
         return points
 
 
-def _median_and_scale(ordered: Array, scaling: str) -> tuple[float, float]:
-    def quantile(share: float) -> float:
-        place = share * (len(ordered) - 1)
-        low, high = ordered[int(place)], ordered[-int(-place // 1)]
-        return float(low + (high - low) * (place % 1))
+def _medians_and_scales(ordered: Array, scaling: str) -> tuple[Array, Array]:
+    """Each row of `ordered` holds one column's values, ascending."""
 
-    median = quantile(0.5)
-    if is_constant(ordered[0], ordered[-1]):
-        return median, 0.0
-    spread = ordered[-1] - ordered[0]
+    def quantiles(share: float) -> Array:
+        place = share * (ordered.shape[1] - 1)
+        low, high = ordered[:, math.floor(place)], ordered[:, math.ceil(place)]
+        return low + (high - low) * (place % 1)
+
+    medians, varies = quantiles(0.5), ~is_constant(ordered[:, 0], ordered[:, -1])
+    spreads = np.where(varies & (scaling != "none"), ordered[:, -1] - ordered[:, 0], 1.0)
     if scaling == "standard":
-        spread *= ((ordered - median) / spread).std()
+        spreads *= ((ordered - medians[:, None]) / spreads[:, None]).std(axis=1)
     elif scaling == "robust":
-        low, high = quantile(0.25), quantile(0.75)
+        low, high = quantiles(0.25), quantiles(0.75)
         # Where one value fills the middle half, the mean deviation from it stands in.
-        spread = abs(ordered - median).mean() if is_constant(low, high) else high - low
-    return median, 1.0 if scaling == "none" else 1 / max(spread, 1e-300)
+        deviations = abs(ordered - medians[:, None]).mean(axis=1)
+        spreads = np.where(is_constant(low, high), deviations, high - low)
+    return medians, varies / np.maximum(spreads, 1e-300)
 
 
 def _signs(codes: Array) -> Array:

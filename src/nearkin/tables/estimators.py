@@ -12,6 +12,7 @@ from nearkin.models.scoring import recalls
 from nearkin.models.selection import as_choices
 from nearkin.models.targets import as_labels, as_values, number_labels
 from nearkin.tables.assessment import error_bound
+from nearkin.tables.menu import is_auto
 from nearkin.tables.model import TableModel
 from nearkin.tables.recipes import Task
 
@@ -107,7 +108,7 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
 
     def _class_weights(self, task: Task) -> list[Any]:
         rule = self.class_weight
-        if isinstance(rule, str) and rule == "auto":
+        if is_auto(rule):
             return [None, "balanced"] if _evenness(task) < UNEVEN else [None]
         return [rule] if isinstance(rule, Mapping) else as_choices(rule, "class_weight")
 

@@ -11,6 +11,7 @@ from nearkin.models.counting import Count
 from nearkin.models.voting import Ballots, Electorate
 from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.tables.encoding import Values
 from nearkin.tables.recipes import Embedding
 
 MOST_TIED_LISTED = 100
@@ -67,9 +68,9 @@ class Explanation:
                 cause = f"{parts[place, widest] / distance:.0%} from {names[widest]} = {cell}"
             note = f"{'tied, ' if tied else ''}{cause}"
             lines.append(f"{row:>8}  {distance:>9.4g}  {share:>6.1%}  {target}  ({note})")
-        return "\n".join(
-            [*lines, f"and {self.unlisted:,} more tied rows"] if self.unlisted else lines
-        )
+        if self.unlisted:
+            lines.append(f"and {self.unlisted:,} more tied rows")
+        return "\n".join(lines)
 
 
 class Voters(NamedTuple):
@@ -78,6 +79,11 @@ class Voters(NamedTuple):
     shares: Array
     is_tied: Array
     unlisted: int
+
+    @staticmethod
+    def joined(parts: list["Voters"]) -> "Voters":
+        *columns, unlisted = zip(*parts, strict=True)
+        return Voters._make([*map(np.concatenate, columns), sum(unlisted)])
 
     def frame(self, targets: Array) -> pl.DataFrame:
         listed = targets.tolist() if targets.dtype == object else targets
@@ -103,8 +109,9 @@ def find_voters(model: Any, point: Array, vote_sizes: Array) -> Voters:
     return Voters(ids, distances, shares, tied, int(seated - listed))
 
 
-def distance_parts(embedding: Embedding, gaps: Array, distances: Array) -> Array:
-    """Divide distances among the columns, given the gaps between points before any projection."""
+def distance_parts(embedding: Embedding, query: Values, voters: Values, distances: Array) -> Array:
+    """Divide each voter's distance among the columns, in the order of `Values`."""
+    gaps = embedding.encoder.points(voters) - embedding.encoder.points(query)
     projected, p = embedding.project(gaps), embedding.encoder.p
     # A norm is the dot product of the gap and the norm's gradient, which gives each axis a term.
     relative = abs(projected) / np.where(distances > 0, distances, 1)[:, None]
@@ -112,5 +119,4 @@ def distance_parts(embedding: Embedding, gaps: Array, distances: Array) -> Array
     if p == np.inf:
         slopes /= abs(slopes).sum(axis=1, keepdims=True).clip(1)
     terms = gaps * (slopes if embedding.projection is None else slopes @ embedding.projection.T)
-    owners = embedding.encoder.owners()
-    return np.array([np.bincount(owners, row) for row in terms])
+    return np.array([np.bincount(embedding.encoder.owners, row) for row in terms])

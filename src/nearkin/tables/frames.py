@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -62,9 +63,10 @@ def _as_series(name: str, cells: Any) -> pl.Series:
         elif not isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
             cells = cells.to_numpy(np.float64, na_value=np.nan)
         elif cells.dtype.kind == "O" or not isinstance(cells.dtype, np.dtype):
-            codes, distinct = cells.factorize()
-            texts = as_series(name, [*distinct, None]).gather(codes % (len(distinct) + 1))
-            return texts.cast(pl.Categorical) if cells.dtype.name == "category" else texts
+            codes, distinct = cells.factorize()  # missing cells get -1, and so the last text
+            texts = np.array([*map(_as_text, distinct.tolist()), None], object)[codes].tolist()
+            dtype = pl.Categorical if cells.dtype.name == "category" else pl.String
+            return pl.Series(name, texts, dtype)
     array = np.asarray(cells, None if hasattr(cells, "dtype") else object)
     if array.ndim != 1 or array.dtype.kind == "c":
         raise TypeError
@@ -87,10 +89,13 @@ def _as_text(cell: Any) -> str | None:
     return None if cell is None else str(cell)
 
 
-def like(is_for_pandas: bool, frame: pl.DataFrame) -> Any:
-    """Return a frame in the library that the user brought."""
-    if not is_for_pandas:
-        return frame
+def cut(frame: pl.DataFrame, sizes: list[int], as_pandas: bool) -> list[Any]:
+    """Cut a frame into runs of rows, in the library that the user brought."""
+    spans = list(pairwise(accumulate(sizes, initial=0)))
+    if not as_pandas:
+        return [frame.slice(start, stop - start) for start, stop in spans]
     import pandas as pd
 
-    return pd.DataFrame({column.name: column.to_numpy() for column in frame})
+    # polars' own conversion would need pyarrow.
+    whole = pd.DataFrame({column.name: column.to_numpy() for column in frame})
+    return [whole.iloc[start:stop].reset_index(drop=True) for start, stop in spans]

@@ -1,41 +1,28 @@
 """What the table models share: fitting, predicting, explaining and summing up."""
 
 from collections.abc import Callable, Collection
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
-from nearkin.metrics.names import POWERS
-from nearkin.models.base import check_choice
-from nearkin.models.selection import as_choices
 from nearkin.models.targets import as_targets, number_labels
-from nearkin.models.weighting import check_weights
-from nearkin.search.validation import check_count
 from nearkin.tables.assessment import Examiner, Votes, distance_contrast, error_bound
-from nearkin.tables.encoding import SCALINGS, Values
-from nearkin.tables.explanation import Explanation, distance_parts, find_voters
-from nearkin.tables.frames import as_columns, is_pandas, like
+from nearkin.tables.encoding import Values
+from nearkin.tables.explanation import Explanation, Voters, distance_parts, find_voters
+from nearkin.tables.frames import as_columns, cut, is_pandas
+from nearkin.tables.menu import make_menu
 from nearkin.tables.names import Names
-from nearkin.tables.projection import PROJECTIONS
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
 from nearkin.tables.schema import Schema
 from nearkin.tables.splitting import find_repeats
-from nearkin.tables.tuning import Menu, choose_and_test
+from nearkin.tables.tuning import choose_and_test
 from nearkin.tables.wording import Line, recall_line, score_lines, titled
 
-USUAL = {
-    "scaling": SCALINGS,
-    "metric": ("euclidean", "manhattan"),
-    "weights": ("uniform", "distance", "triangular"),
-    "n_neighbors": (1, 3, 5, 7, 11, 15, 21, 31, 45),
-}
 FEWEST_ROWS = 4
 LOW_CONTRAST = 1.5
 MANY_COLUMNS = 10
@@ -99,7 +86,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         schema, values = Schema.learn(table, *lists)
         task = Task(values, targets, _number_groups(groups, count), classes, self.n_jobs)
         task = task._replace(originals=find_repeats(values) if groups is None else None)
-        menu = self._menu(task)
+        scoring = self.scoring or self._usual_scoring(task)
+        menu = make_menu(self.get_params(deep=False), task, self._class_weights(task), scoring)
         choice, tested, votes = choose_and_test(task, menu, progress or (lambda _: None))
         embedding, points = Embedding.learn(task, choice.space)
         self._assemble(schema, task, embedding, choice.space, choice.voting, points)
@@ -110,65 +98,11 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         self.score_error_ = examiner.standard_error(votes, menu.seed)
         self.baseline_, self.n_scored_ = examiner.baseline(task), len(tested)
         self.contrast_ = distance_contrast(self.estimator_.index_, points)
-        self.trials_ = [
-            {**trial.space._asdict(), **menu.votings[place]._asdict(), "score": score}
-            for trial in choice.trials
-            for place, score in trial.scores.items()
-        ]
-        last = choice.trials[-1].scores
-        alike = [place for place in last if menu.votings[place][:2] == choice.voting[:2]]
-        self.k_scores_ = dict(
-            sorted((menu.votings[place].n_neighbors, last[place]) for place in alike)
-        )
+        self.trials_, self.k_scores_ = choice.candidates(menu), choice.k_scores(menu)
         self.scored_ = self._as_targets(targets[tested]), self._as_targets(votes.outcomes[:, 0])
         self._review(targets[tested], votes.outcomes[:, 0])
         self.__dict__.pop("source_", None)  # the command line's note of the last fit's file
         return self
-
-    def _menu(self, task: Task) -> Menu:
-        def choices(name: str, allowed: Collection[str] = ()) -> list[Any]:
-            given = getattr(self, name)
-            is_usual = isinstance(given, str) and given == "auto"
-            listed = list(USUAL[name]) if is_usual else as_choices(given, name)
-            listed = ["none" if value is None and "none" in allowed else value for value in listed]
-            for value in listed if allowed else ():
-                check_choice(name, value, allowed)
-            return listed
-
-        weightings, ks = (
-            choices("weights"),
-            [check_count(k, "n_neighbors") for k in choices("n_neighbors")],
-        )
-        for weights in weightings:
-            check_weights(weights)
-        if min(ks) > task.size:
-            raise ValueError(f"n_neighbors={min(ks)} is more than the {task.size} rows.")
-        if check_count(self.cv, "cv") < 2:
-            raise ValueError("cv must be at least 2.")
-        # A larger k gives the smoother, and so the simpler, model.
-        votings = list(
-            map(
-                Voting._make,
-                product(self._class_weights(task), weightings, sorted(ks, reverse=True)),
-            )
-        )
-        is_usual = isinstance(self.projection, str) and self.projection == "auto"
-        projections = (
-            None
-            if is_usual
-            else choices("projection", PROJECTIONS[: 2 if task.classes is None else 3])
-        )
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        scoring = self.scoring or self._usual_scoring(task)
-        return Menu(
-            choices("scaling", SCALINGS),
-            choices("metric", POWERS),
-            projections,
-            votings,
-            self.cv,
-            scoring,
-            seed,
-        )
 
     def _assemble(
         self,
@@ -181,11 +115,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Set what prediction needs. Loading a saved model ends here too."""
         self.estimator_ = fit_voters(task, points, space.metric, voting)
-        self._schema, self._task, self._embedding = (
-            schema,
-            task._replace(groups=None, originals=None),
-            embedding,
-        )
+        self._schema, self._embedding = schema, embedding
+        self._task = task._replace(groups=None, originals=None)
         self._space, self._voting = space, voting
         self.best_params_ = {**space._asdict(), **voting._asdict()}
         self.columns_ = {column.name: column.kind for column in schema.columns}
@@ -211,9 +142,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any) -> Values:
         check_is_fitted(self)
         table = as_columns(X)
-        is_unnamed = isinstance(X, np.ndarray) or (
-            isinstance(X, list) and not isinstance(X[0], dict)
-        )
+        is_list_of_rows = isinstance(X, list) and not isinstance(X[0], dict)
+        is_unnamed = is_list_of_rows or isinstance(X, np.ndarray)
         if is_unnamed and len(table) != self.n_features_in_:
             raise ValueError(
                 f"X has {len(table)} features, but the model is expecting {self.n_features_in_}."
@@ -235,32 +165,35 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     def explain(self, rows: Any) -> list[Explanation]:
         """Return an `Explanation` for each row of a table."""
         values, task, schema = self._read(rows), self._task, self._schema
-        encoder, model = self._embedding.encoder, self.estimator_
-        vote_sizes = (
-            np.ones(task.size) if task.classes is None else model._candidates.weights[task.targets]
-        )
-        reach = error_bound(self.errors_, 0.9) if task.classes is None else None
-        names = [column.name for column in schema.stored_order]
-        explanations = []
-        for number, prediction in enumerate(self._as_targets(self._votes(values).outcomes[:, 0])):
+        if not values.size:
+            return []
+        predictions = self._as_targets(self._votes(values).outcomes[:, 0])
+        if task.classes is None:
+            vote_sizes, reach = np.ones(task.size), error_bound(self.errors_, 0.9)
+        else:
+            vote_sizes, reach = self.estimator_._candidates.weights[task.targets], None
+        found, parts = [], []
+        for number in range(values.size):
             query = values.take(slice(number, number + 1))
-            voters = find_voters(model, self._embedding.points(query), vote_sizes)
+            voters = find_voters(self.estimator_, self._embedding.points(query), vote_sizes)
             theirs = task.values.take(voters.ids)
-            parts = distance_parts(
-                self._embedding, encoder.points(theirs) - encoder.points(query), voters.distances
-            )
-            frames = (
-                voters.frame(self._as_targets(task.targets[voters.ids])),
-                schema.show(theirs),
-                schema.in_table_order(pl.DataFrame(parts, names, orient="row")),
-                schema.show(query),
-            )
-            who, cells, shares, asked = (like(is_pandas(rows), frame) for frame in frames)
-            interval = None if reach is None else (prediction - reach, prediction + reach)
-            explanations.append(
-                Explanation(prediction, who, cells, shares, asked, voters.unlisted, interval)
-            )
-        return explanations
+            parts.append(distance_parts(self._embedding, query, theirs, voters.distances))
+            found.append(voters)
+
+        # A frame costs by its columns, so those of all the rows are made as one, and then cut.
+        everyone = Voters.joined(found)
+        in_table_order = np.concatenate(parts)[:, schema.stored_places]
+        frames = (
+            everyone.frame(self._as_targets(task.targets[everyone.ids])),
+            schema.show(task.values.take(everyone.ids)),
+            pl.DataFrame(in_table_order, list(self.columns_), orient="row"),
+        )
+        sizes = [len(voters.ids) for voters in found]
+        who, cells, shares = (cut(frame, sizes, is_pandas(rows)) for frame in frames)
+        queries = cut(schema.show(values), [1] * values.size, is_pandas(rows))
+        intervals = [None if reach is None else (at - reach, at + reach) for at in predictions]
+        unlisted = [voters.unlisted for voters in found]
+        return list(map(Explanation, predictions, who, cells, shares, queries, unlisted, intervals))
 
     @property
     def notes_(self) -> list[str]:

@@ -6,7 +6,10 @@ from nearkin.tables.spelling import Ambiguous, lone_verdict
 
 CURRENCY = r"\p{Sc}"
 TWO_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-NOT_GROUPED = r"[0-9]{4}|,[0-9]{1,2}(?:[^0-9]|$)|(?:^|[^0-9])0*,[0-9]|[0-9][.\s][0-9]"
+SETTLES_COMMAS = "|".join([
+    r"[0-9]{4}", r",[0-9]{1,2}(?:[^0-9]|$)", r"(?:^|[^0-9])0*,[0-9]",  # 1200, 1,5 and 0,125
+    r"[0-9][.\s][0-9]", r",[0-9]+,",  # 1.200,125 and 1,200,000
+])  # fmt: skip
 FULL_WIDTH_OFFSET = 0xFEE0
 LOOKALIKES = {chr(ord(c) + FULL_WIDTH_OFFSET): c for c in "0123456789.,+-"} | {"\u2212": "-"}
 WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(?:\s+([\p{L}°℃][\p{L}/²³]{0,7})|([a-zµ°℃][\p{L}/²³]{0,3}))$"
@@ -42,7 +45,7 @@ def commas_look_like_thousands(cells: pl.Series) -> bool:
 
     A program writes decimals to a fixed length (950,000) or without their last zeros (1,36).
     """
-    if cells.str.contains(NOT_GROUPED).any():
+    if cells.str.contains(SETTLES_COMMAS).any():
         return False
     grouped = cells.filter(cells.str.contains(",[0-9]"))
     wholes = cells.filter(cells.str.contains(r"^[^0-9,-]*[1-9][^,]*$"))

@@ -42,23 +42,19 @@ class Task(NamedTuple):
     originals: Array | None = None  # the same number for rows that repeat one record
 
     def take(self, rows: Array) -> "Task":
-        groups, originals = (
-            None if each is None else each[rows] for each in (self.groups, self.originals)
-        )
         return self._replace(
             values=self.values.take(rows),
             targets=self.targets[rows],
-            groups=groups,
-            originals=originals,
+            groups=None if self.groups is None else self.groups[rows],
+            originals=None if self.originals is None else self.originals[rows],
         )
 
     def by_code(self, class_weight: Any) -> Any:
         """Restate weights that are given by label for the classes' places."""
         if not isinstance(class_weight, Mapping) or self.classes is None:
             return class_weight
-        return dict(
-            enumerate(class_weights(class_weight, self.classes, np.ones(len(self.classes))))
-        )
+        weights = class_weights(class_weight, self.classes, np.ones(len(self.classes)))
+        return dict(enumerate(weights))
 
     @property
     def size(self) -> int:

@@ -87,23 +87,28 @@ class Schema(NamedTuple):
             warn_of_unseen(counts)
         return self._stack(values)
 
-    def show(self, values: Values) -> pl.DataFrame:
-        stored = zip(self.stored_order, [*values.numbers.T, *values.codes.T], strict=True)
-        return self.in_table_order(pl.DataFrame([column.show(cells) for column, cells in stored]))
+    @property
+    def stored_places(self) -> Array:
+        """For each column of the table, its place in `stored_order`."""
+        has_levels = [bool(column.levels) for column in self.columns]
+        return np.argsort(has_levels, kind="stable").argsort()
 
-    def in_table_order(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame([frame.get_column(column.name) for column in self.columns])
+    def show(self, values: Values) -> pl.DataFrame:
+        """Undo `read`."""
+        stored = [*values.numbers.T, *values.codes.T]
+        places = zip(self.columns, self.stored_places, strict=True)
+        return pl.DataFrame([column.show(stored[place]) for column, place in places])
 
     def _stack(self, values: list[Array]) -> Values:
-        def stack(are_codes: bool, dtype: Any) -> Array:
-            chosen = [
-                cells
-                for column, cells in zip(self.columns, values, strict=True)
-                if bool(column.levels) == are_codes
-            ]
-            return np.array(chosen, dtype).reshape(len(chosen), len(values[0])).T.copy()
+        numbers: list[Array] = []
+        codes: list[Array] = []
+        for column, cells in zip(self.columns, values, strict=True):
+            (codes if column.levels else numbers).append(cells)
 
-        return Values(stack(False, np.float64), stack(True, np.int32))
+        def side_by_side(columns: list[Array], dtype: Any) -> Array:
+            return np.array(columns, dtype).reshape(len(columns), len(values[0])).T.copy()
+
+        return Values(side_by_side(numbers, np.float64), side_by_side(codes, np.int32))
 
 
 def warn_of_unseen(counts: Counter[str]) -> None:

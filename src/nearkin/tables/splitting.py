@@ -24,8 +24,8 @@ def find_repeats(values: Values) -> Array | None:
     if not FEWEST_RECORDS <= len(firsts) < len(cells):
         return None
     chance = float(len(firsts))
-    for column in cells[firsts].T:
-        chance *= np.square(np.unique(column, return_counts=True)[1] / len(firsts)).sum()
+    for column in cells.T:
+        chance *= np.square(np.unique(column[firsts], return_counts=True)[1] / len(firsts)).sum()
         if chance < COINCIDENCE:
             return originals
     return None
@@ -51,8 +51,7 @@ def sample_rows(task: Task, most: int, seed: int) -> Array:
     shuffled = np.random.default_rng(seed).permutation(task.size)
     by_class = shuffled[np.argsort(strata[shuffled], kind="stable")]
     sizes = np.bincount(strata)
-    quotas = np.maximum(
-        np.ceil(sizes * most / task.size), min(FEWEST_OF_A_CLASS, most // 4 // len(sizes))
-    )
+    fewest = min(FEWEST_OF_A_CLASS, most // 4 // len(sizes))
+    quotas = np.maximum(np.ceil(sizes * most / task.size), fewest)
     ranks = np.arange(task.size) - np.repeat(sizes.cumsum() - sizes, sizes)
     return np.sort(by_class[ranks < np.repeat(quotas, sizes)])

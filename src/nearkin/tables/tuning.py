@@ -1,7 +1,7 @@
 """Choosing a recipe by cross-validation, and estimating how well the choice will do."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from nearkin._runtime.pool import run_all
 from nearkin.models.folds import Fold
 from nearkin.tables.assessment import Examiner, Votes
 from nearkin.tables.encoding import Encoder
+from nearkin.tables.menu import Menu, possible_projections
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
 from nearkin.tables.splitting import cut_folds, sample_of, sample_rows
 
@@ -20,18 +21,6 @@ MOST_FOR_VOTING = 50_000  # rows on which k and the weights are then chosen
 MOST_HELD_OUT = 50_000
 MANY_AXES = 20
 NEAR_EQUAL = 0.25  # standard errors
-
-
-class Menu(NamedTuple):
-    """The values to try for each choice, the simplest first. None: projections if many axes."""
-
-    scalings: Sequence[str]
-    metrics: Sequence[str]
-    projections: Sequence[str] | None
-    votings: Sequence[Voting]
-    folds: int
-    scoring: Any
-    seed: int
 
 
 class Trial(NamedTuple):
@@ -47,6 +36,22 @@ class Choice(NamedTuple):
     voting: Voting
     trials: list[Trial]  # the last is the one that chose the voting
 
+    def candidates(self, menu: Menu) -> list[dict[str, Any]]:
+        return [
+            {**trial.space._asdict(), **menu.votings[place]._asdict(), "score": score}
+            for trial in self.trials
+            for place, score in trial.scores.items()
+        ]
+
+    def k_scores(self, menu: Menu) -> dict[int, float]:
+        """Return the score of each k, the other choices being as made."""
+        scores = {}
+        for place, score in self.trials[-1].scores.items():
+            voting = menu.votings[place]
+            if voting == self.voting._replace(n_neighbors=voting.n_neighbors):
+                scores[voting.n_neighbors] = score
+        return dict(sorted(scores.items()))
+
 
 def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
     """Compare scalings and metrics, then projections of the best, then votings on more rows."""
@@ -54,8 +59,8 @@ def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
     folds = cut_folds(sample, menu.folds, menu.seed)
     projections = menu.projections
     if projections is None:
-        is_wide = len(Encoder.learn(sample.values, "none", 2).owners()) >= MANY_AXES
-        projections = ["none", "pca", "lda"][: 1 + is_wide * (1 if task.classes is None else 2)]
+        is_wide = len(Encoder.learn(sample.values, "none", 2).owners) >= MANY_AXES
+        projections = possible_projections(task) if is_wide else ["none"]
 
     def try_all(spaces: list[Space]) -> list[Trial]:
         trials = []
@@ -64,9 +69,8 @@ def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
             tick()
         return trials
 
-    trials = try_all(
-        [Space(*pair, projections[0]) for pair in itertools.product(menu.scalings, menu.metrics)]
-    )
+    pairs = itertools.product(menu.scalings, menu.metrics)
+    trials = try_all([Space(scaling, metric, projections[0]) for scaling, metric in pairs])
     scaling = _simplest_good(trials)[0].space.scaling
     trials += try_all([Space(scaling, menu.metrics[0], name) for name in projections[1:]])
     last = _simplest_good(trials)[0]
@@ -92,24 +96,24 @@ def choose_and_test(
     def tick() -> None:
         progress(min(next(done) / expected, 1.0))
 
-    parts = []
-    for train, test in outer:
+    def try_on_unseen(train: Array, test: Array) -> tuple[Choice, Votes]:
         seen = task.take(train)
         choice = choose(seen, menu, tick)
         embedding, points = Embedding.learn(seen, choice.space)
         model = fit_voters(seen, points, choice.space.metric, choice.voting)
-        parts.append(Votes.of(model, embedding, task.values.take(test)))
-    if len(outer) > 1:
-        choice = choose(task, menu, tick)
-    return choice, np.concatenate([test for _, test in outer]), Votes.joined(parts)
+        keep_shares = Examiner(task, menu.scoring).needs_shares
+        return choice, Votes.of(model, embedding, task.values.take(test), keep_shares)
+
+    choices, parts = zip(*itertools.starmap(try_on_unseen, outer), strict=True)
+    choice = choose(task, menu, tick) if len(outer) > 1 else choices[0]
+    return choice, np.concatenate([test for _, test in outer]), Votes.joined(list(parts))
 
 
 def _try(task: Task, folds: list[Fold], space: Space, menu: Menu) -> Trial:
     fewest = min(len(train) for train, _ in folds)
     least_k = min(voting.n_neighbors for voting in menu.votings)
-    places = [
-        at for at, voting in enumerate(menu.votings) if voting.n_neighbors <= max(fewest, least_k)
-    ]
+    most_k = max(fewest, least_k)
+    places = [at for at, voting in enumerate(menu.votings) if voting.n_neighbors <= most_k]
     largest_k = min(max(menu.votings[at].n_neighbors for at in places), fewest)
     examiner = Examiner(task.take(np.concatenate([test for _, test in folds])), menu.scoring)
     votings = [menu.votings[place] for place in places]
