@@ -96,22 +96,13 @@ def fit(
         "metric": metric,
         "scaling": scaling,
         "projection": projection,
-        "class_weight": class_weight
-        and [None if rule == "none" else rule for rule in class_weight],
+        "class_weight": [None if rule == "none" else rule for rule in class_weight or []],
         "scoring": scoring,
     }
-    params = {name: value for name, value in choices.items() if value} | {
-        "cv": cv,
-        "random_state": seed,
-    }
-    fit_table(
-        table,
-        reading,
-        Request(target, task, ignore or [], keep or [], group, params),
-        output,
-        report,
-        as_json,
-    )
+    params = {name: value for name, value in choices.items() if value}
+    params |= {"cv": cv, "random_state": seed}
+    request = Request(target, task, ignore or [], keep or [], group, params)
+    fit_table(table, reading, request, output, report, as_json)
 
 
 @app.command()
@@ -195,15 +186,11 @@ def neighbors(
 ) -> None:
     """List the nearest rows of a table for each query. Rows count from 1."""
     check_paths([table, queries], [output])
-    from nearkin.cli.exploring import Cloud, list_neighbors
+    from nearkin.cli.cloud import Cloud
+    from nearkin.cli.neighbors import list_neighbors
 
-    list_neighbors(
-        Cloud.read(table, reading, ignore or [], keep or [], scaling, metric),
-        queries,
-        reading,
-        k,
-        output,
-    )
+    cloud = Cloud.read(table, reading, ignore or [], keep or [], scaling, metric)
+    list_neighbors(cloud, queries, reading, k, output)
 
 
 @app.command()
@@ -232,18 +219,17 @@ def embed(
 ) -> None:
     """Map the rows to 2 or 3 dimensions. With --plot alone, no table is written."""
     check_paths([table], [output, plot])
-    from nearkin.cli.exploring import Cloud, check_formats, make_map, write_map
+    from nearkin.cli.cloud import Cloud
+    from nearkin.cli.mapping import check_formats, draw_map, make_map, write_map
 
     check_formats(output, plot)
-    cloud = Cloud.read(
-        table,
-        reading,
-        [*(ignore or []), *([color] if color else [])],
-        keep or [],
-        scaling,
-        "euclidean",
-    )
-    write_map(cloud, *make_map(cloud, method, dims, perplexity, seed), color, plot, output)
+    left_out = [*(ignore or []), *([color] if color else [])]
+    cloud = Cloud.read(table, reading, left_out, keep or [], scaling, "euclidean")
+    points, title = make_map(cloud, method, dims, perplexity, seed)
+    if output or not plot:
+        write_map(cloud.table, points, output)
+    if plot:
+        draw_map(cloud.table, points, title, color, plot)
 
 
 def main() -> None:
@@ -255,9 +241,8 @@ def main() -> None:
     except BrokenPipeError:  # the reader, such as `head`, has what it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        sys.exit(
-            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(f"Error: {cause}")
     except (ValueError, typer.TyperException) as error:
         message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
         sys.exit(f"Error: {' '.join(message.split())}" if message else 2)

@@ -25,9 +25,8 @@ def features_for(
     schema: Schema, table: Table, moved: Mapping[str, str] | None = None
 ) -> pl.DataFrame:
     """Read a schema's columns as they were read before. `moved` gives their names in this table."""
-    spellings = {
-        (moved or {}).get(column.name, column.name): column.spelling for column in schema.columns
-    }
+    moved = moved or {}
+    spellings = {moved.get(column.name, column.name): column.spelling for column in schema.columns}
     typed = table.typed(spellings, spellings)
     typed.columns = [column.name for column in schema.columns]
     return typed
@@ -54,22 +53,22 @@ def labels_in(table: Table, name: str, known: Iterable[str] = ()) -> pl.Series:
     A word for a missing cell is a label if it is `known`, a minus beside a plus, or in --text.
     """
     cells = table.cells.get_column(name).cast(pl.String)
-    kept = [*known, *["-"] * (cells == "+").any()]
-    labels = (
-        cells
-        if name in table.verbatim
-        else cells.zip_with(cells.is_in(kept).fill_null(False), tidy(cells))
-    )
+    distinct = labels = cells.unique(maintain_order=True)
+    if name not in table.verbatim:
+        kept = [*known, "-"] if "+" in distinct else list(known)
+        labels = distinct.zip_with(distinct.is_in(kept).fill_null(False), tidy(distinct))
     frame = pl.DataFrame({"label": labels, "key": category_keys(labels)})
-    return frame.select(pl.col("label").first().over("key")).to_series()
+    spelt = frame.select(pl.col("label").first().over("key")).to_series()
+    return cells.replace_strict(distinct, spelt, return_dtype=pl.String)
 
 
 def beside(cells: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
     """Add columns to a table. One of its own that has such a name gives way, and is kept."""
-    names = cells.columns
-    for place, name in enumerate(names):
-        while name in added.columns or name in names[:place] + names[place + 1 :]:
-            names[place] = name = f"{name}_input"
-    return pl.DataFrame(
-        [*(column.alias(name) for column, name in zip(cells, names, strict=True)), *added]
-    )
+    taken, renamed = {*cells.columns, *added.columns}, {}
+    for name in sorted(set(added.columns).intersection(cells.columns)):
+        free = name
+        while free in taken:
+            free += "_input"
+        renamed[name] = free
+        taken.add(free)
+    return cells.rename(renamed).hstack(added)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from rich.console import Console
-from rich.table import Table as Grid
+from rich.table import Table
 from rich.text import Text
 
-from nearkin.cli.saved import load_model, model_features
+from nearkin.cli.saved import Source, load_model, model_features
 from nearkin.files.batches import read_batches
 from nearkin.files.reading import ReadOptions
+from nearkin.tables.explanation import Explanation
 
 MOST_COLUMNS_SHOWN = 6
 
@@ -24,14 +25,23 @@ def explain_row(model_path: Path, path: Path, reading: ReadOptions, row: int) ->
         before += table.cells.height
     else:
         raise ValueError(f"--row {row} is past the table's {before:,} rows.")
+    print(f"Row {row}: {explanation.headline()}\n")
+    Console(width=250, highlight=False).print(_grid(explanation, Source.of(model)))
+    print("\nIn brackets: the column's part of the distance.", end=" ")
+    print("= marks rows tied for the last seats." if explanation.voters["tied"].any() else "")
+    if explanation.unlisted:
+        print(f"{explanation.unlisted:,} more tied rows are not listed.")
+
+
+def _grid(explanation: Explanation, source: Source) -> Table:
     # Number the training rows as their file does, those without a target included.
-    skipped = getattr(model, "source_", {}).get("skipped", np.empty(0, int))
+    skipped = source.skipped
     rows = explanation.voters["row"].to_numpy()
     numbers = rows + np.searchsorted(skipped - np.arange(len(skipped)), rows, "right") + 1
     parts = explanation.parts.to_numpy()
     widest = np.sort(np.argsort(-parts.sum(axis=0), kind="stable")[:MOST_COLUMNS_SHOWN])
     names = [explanation.parts.columns[place] for place in widest]
-    grid = Grid(box=None, pad_edge=False)
+    grid = Table(box=None, pad_edge=False)
     for name in ("row", "target", "vote", "distance", *names):
         grid.add_column(Text(name), no_wrap=True)
     grid.add_row("query", "", "", "", *(Text(_cell(explanation.query[name][0])) for name in names))
@@ -41,22 +51,13 @@ def explain_row(model_path: Path, path: Path, reading: ReadOptions, row: int) ->
             + (f" ({part / distance:.0%})" if abs(part) > distance / 200 else "")
             for name, part in zip(names, parts[place, widest], strict=True)
         )
-        grid.add_row(
-            f"{numbers[place]}{'=' * is_tied}",
-            Text(_cell(target)),
-            f"{share:.1%}",
-            f"{distance:.3g}",
-            *map(Text, cells),
-        )
-    print(f"Row {row}: {explanation.headline()}\n")
-    Console(width=250, highlight=False).print(grid)
-    print("\nIn brackets: the column's part of the distance.", end=" ")
-    print("= marks rows tied for the last seats." if explanation.voters["tied"].any() else "")
-    if explanation.unlisted:
-        print(f"{explanation.unlisted:,} more tied rows are not listed.")
+        number = f"{numbers[place]}{'=' * is_tied}"
+        texts = number, _cell(target), f"{share:.1%}", f"{distance:.3g}", *cells
+        grid.add_row(*map(Text, texts))
+    return grid
 
 
 def _cell(value: Any) -> str:
-    return (
-        "(missing)" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-    )
+    if value is None:
+        return "(missing)"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,6 +1,5 @@
 """`nearkin fit`."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,12 +7,14 @@ import numpy as np
 
 from nearkin.cli import console
 from nearkin.cli.columns import amounts_in, features_of, holds_amounts, labels_in
+from nearkin.cli.json_output import print_json
+from nearkin.cli.saved import Source
 from nearkin.files.model import save
 from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
 from nearkin.tables.estimators import TableClassifier, TableRegressor
 from nearkin.tables.model import TableModel
-from nearkin.tables.wording import titled
+from nearkin.tables.wording import Line, counted, titled
 
 
 class Request(NamedTuple):
@@ -35,26 +36,7 @@ def fit_table(
 ) -> None:
     table = read_table(path, reading)
     model = _fit(table, request)
-    source, is_regression = model.source_, isinstance(model, TableRegressor)
-    kind = "regression" if is_regression else f"classification, {len(model.classes_)} classes"
-    lines = [
-        ("File", table.description),
-        ("Target", f"{source['target']} ({kind}{'' if request.task else '; --task changes this'})"),
-    ]
-    if skipped := len(source["skipped"]):
-        words = (
-            table.cells.get_column(source["target"])
-            .gather(source["skipped"])
-            .drop_nulls()
-            .unique()
-            .sort()
-        )
-        hint = (
-            f" ({', '.join(map(str, words))}; --text makes that a class)"
-            if len(words) and not is_regression
-            else ""
-        )
-        lines.append(("Skipped", f"{skipped:,} row{'s' * (skipped > 1)} without a target{hint}"))
+    lines = _source_lines(model, table, is_task_given=request.task is not None)
     if not as_json:
         print(titled(lines), model.summary(), sep="\n", flush=True)
     if output:
@@ -63,10 +45,10 @@ def fit_table(
     if report:
         from nearkin.cli.report import write_report
 
-        write_report(model, table, lines, report)
+        write_report(model, lines, report)
         console.say(f"Wrote the report to {report}")
     if as_json:
-        print(as_json_text(_facts(model, table)))
+        print_json(_facts(model, table))
 
 
 def _fit(table: Table, request: Request) -> TableModel:
@@ -78,29 +60,35 @@ def _fit(table: Table, request: Request) -> TableModel:
     has_target, groups = targets.is_not_null(), None
     if request.group is not None:
         groups = labels_in(table, table.column_name(request.group)).fill_null("").filter(has_target)
+    rows = rows.filter(has_target)
     if is_regression and "class_weight" in request.params:
         raise ValueError(
             f"--class-weight needs classes, and {target!r} is read as amounts; see --task."
         )
-    model = (TableRegressor if is_regression else TableClassifier)(
-        **request.params, keep=[table.column_name(name) for name in request.keep]
-    )
+    kind = TableRegressor if is_regression else TableClassifier
+    model = kind(**request.params, keep=[table.column_name(name) for name in request.keep])
     with console.progress("Choosing a model") as advance:
-        model.fit(
-            rows.filter(has_target),
-            np.asarray(targets.filter(has_target)),
-            groups,
-            progress=advance,
-        )
+        model.fit(rows, np.asarray(targets.drop_nulls()), groups, progress=advance)
     # The file's decimal mark and date order settle what a later file leaves open.
     model._schema = model._schema.respelt(table.spelling)
-    model.source_ = {
-        "target": target,
-        "columns": columns,
-        "has_header": table.has_header,
-        "skipped": np.flatnonzero(~has_target.to_numpy()),
-    }
+    skipped = np.flatnonzero(~has_target.to_numpy())
+    model.source_ = Source(target, columns, table.has_header, skipped)._asdict()
     return model
+
+
+def _source_lines(model: TableModel, table: Table, is_task_given: bool) -> list[Line]:
+    source, is_regression = model.source_, isinstance(model, TableRegressor)
+    target, skipped = source["target"], source["skipped"]
+    kind = "regression" if is_regression else f"classification, {len(model.classes_)} classes"
+    kind += "" if is_task_given else "; --task changes this"
+    lines = [("File", table.description), ("Target", f"{target} ({kind})")]
+    if len(skipped):
+        text = f"{counted(len(skipped), 'row')} without a target"
+        words = table.cells.get_column(target).gather(skipped).drop_nulls().unique().sort()
+        if len(words) and not is_regression:
+            text += f" ({', '.join(map(str, words))}; --text makes that a class)"
+        lines.append(("Skipped", text))
+    return lines
 
 
 def _facts(model: TableModel, table: Table) -> dict[str, Any]:
@@ -121,9 +109,3 @@ def _facts(model: TableModel, table: Table) -> dict[str, Any]:
         "notes": model.notes_,
         "file": table.description,
     }
-
-
-def as_json_text(facts: dict[str, Any]) -> str:
-    """Write JSON that any parser takes: NaN and infinities become null."""
-    plain = json.loads(json.dumps(facts), parse_constant=lambda _: None)
-    return json.dumps(plain, indent=2, ensure_ascii=False)

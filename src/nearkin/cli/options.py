@@ -69,19 +69,13 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**arguments, reading=ReadOptions(**settings))
 
-    parameters = [
-        each for each in inspect.signature(command).parameters.values() if each.name != "reading"
-    ]
+    own = inspect.signature(command).parameters.values()
+    parameters = [each for each in own if each.name != "reading"]
+    panel, keyword = "Reading (by default, detected)", inspect.Parameter.KEYWORD_ONLY
     for name, (kind, text, flags) in READING.items():
-        option = typer.Option(
-            *flags, help=text, show_default=False, rich_help_panel="Reading (by default, detected)"
-        )
+        option = typer.Option(*flags, help=text, show_default=False, rich_help_panel=panel)
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-        parameters.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
-        )
+        parameters.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
@@ -94,9 +88,8 @@ def check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:
         path.stat()
     for output in filter(None, outputs):
         for other in taken:
-            if output.resolve() == other.resolve() or (
-                output.exists() and other.exists() and output.samefile(other)
-            ):
+            is_linked = output.exists() and other.exists() and output.samefile(other)
+            if is_linked or output.resolve() == other.resolve():
                 raise ValueError(f"Writing {output} would overwrite {other}. Choose another name.")
         if not output.resolve().parent.is_dir() or (output.exists() and not output.is_file()):
             raise ValueError(

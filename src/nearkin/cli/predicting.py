@@ -9,35 +9,16 @@ import polars as pl
 
 from nearkin.cli import console
 from nearkin.cli.columns import beside
-from nearkin.cli.saved import load_model, model_features
+from nearkin.cli.saved import Source, load_model, model_features
 from nearkin.files.batches import read_batches
 from nearkin.files.reading import ReadOptions
 from nearkin.files.table import Table
 from nearkin.files.writing import write_table, writer_for
-from nearkin.tables.assessment import error_bound
+from nearkin.tables.assessment import Votes, error_bound
 from nearkin.tables.frames import as_columns
 from nearkin.tables.model import TableModel
 from nearkin.tables.schema import warn_of_unseen
 from nearkin.tables.wording import counted
-
-
-def _check_spelling(
-    model: TableModel, table: Table, used: dict[str, set[Any]] | None
-) -> dict[str, set[Any]]:
-    """Stop if a piece of a file shows that the model's spelling has misread earlier ones.
-
-    Return the decimal marks and date orders in use so far.
-    """
-    found = {}
-    for name, option in (("decimal", "--decimal"), ("day_first", "--day-first or --month-first")):
-        stored = {getattr(column.spelling, name) for column in model._schema.columns} - {None}
-        shown = getattr(table.habits, name) if stored else None
-        found[name] = stored if shown is None else {shown}
-        if used and used[name] != found[name]:
-            raise ValueError(
-                f"From {table.place(0)} on, the table is spelt unlike the model's. Give {option}."
-            )
-    return found
 
 
 def predict_table(
@@ -63,22 +44,8 @@ def predict_table(
 
     def predicted(table: Table) -> pl.DataFrame:
         values = model._schema.read(as_columns(model_features(model, table)), unseen)
-        outcomes, shares = model._votes(values, keep_shares=probabilities)
-        if has_classes:
-            labels = pl.Series(model.classes_.tolist(), strict=False)
-            added = {"prediction": labels.gather(outcomes[:, 0])}
-            added |= {
-                f"probability_{label}": pl.Series(column)
-                for label, column in zip(labels, shares.T, strict=True)
-                if probabilities
-            }
-        else:
-            added = {"prediction": pl.Series(outcomes[:, 0])}
-            if reach is not None:
-                added |= {
-                    "prediction_low": added["prediction"] - reach,
-                    "prediction_high": added["prediction"] + reach,
-                }
+        votes = model._votes(values, keep_shares=probabilities)
+        added = _class_columns(model, votes) if has_classes else _amount_columns(votes, reach)
         return beside(table.cells, pl.DataFrame(added))
 
     def batches() -> Iterator[pl.DataFrame]:
@@ -92,9 +59,42 @@ def predict_table(
                 advance(share)
         console.say(f"Predicted {counted(rows, 'row')} of {path.name}: {', '.join(notes)}")
 
-    write_table(
-        batches(),
-        output,
-        labels=["prediction", getattr(model, "source_", {}).get("target", "")][: 2 * has_classes],
-    )
+    labels = ["prediction", Source.of(model).target or ""] if has_classes else []
+    write_table(batches(), output, labels)
     warn_of_unseen(unseen)
+
+
+def _class_columns(model: TableModel, votes: Votes) -> dict[str, Any]:
+    labels = pl.Series(model.classes_.tolist(), strict=False)
+    columns = {"prediction": labels.gather(votes.outcomes[:, 0])}
+    if len(votes.shares):
+        names = (f"probability_{label}" for label in labels)
+        columns.update(zip(names, votes.shares.T, strict=True))
+    return columns
+
+
+def _amount_columns(votes: Votes, reach: float | None) -> dict[str, Any]:
+    amounts = votes.outcomes[:, 0]
+    columns = {"prediction": amounts}
+    if reach is not None:
+        columns |= {"prediction_low": amounts - reach, "prediction_high": amounts + reach}
+    return columns
+
+
+def _check_spelling(
+    model: TableModel, table: Table, used: dict[str, set[Any]] | None
+) -> dict[str, set[Any]]:
+    """Stop if a piece of a file shows that the model's spelling has misread earlier ones.
+
+    Return the decimal marks and date orders in use so far.
+    """
+    found = {}
+    for name, option in (("decimal", "--decimal"), ("day_first", "--day-first or --month-first")):
+        stored = {getattr(column.spelling, name) for column in model._schema.columns} - {None}
+        shown = getattr(table.habits, name) if stored else None
+        found[name] = stored if shown is None else {shown}
+        if used and used[name] != found[name]:
+            raise ValueError(
+                f"From {table.place(0)} on, the table is spelt unlike the model's. Give {option}."
+            )
+    return found

@@ -15,18 +15,18 @@ from matplotlib.figure import Figure
 
 from nearkin import plot
 from nearkin.files.atomic import replacing
-from nearkin.files.table import Table
 from nearkin.reduce.pca import PCA
 from nearkin.reduce.tsne.estimator import TSNE, usual_perplexity
 from nearkin.search.rosters import scattered
 from nearkin.tables.model import TableModel
+from nearkin.tables.wording import Line, listing
 
 MOST_MAPPED = 10_000
 MOST_LISTED = 200
 MOST_COMPONENTS = 12
 
 
-def write_report(model: TableModel, table: Table, lines: list[tuple[str, str]], path: Path) -> None:
+def write_report(model: TableModel, lines: list[Line], path: Path) -> None:
     source = files("nearkin.cli").joinpath("report.html").read_text("utf-8")
     page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     columns = list(_column_facts(model))
@@ -47,21 +47,12 @@ def _column_facts(model: TableModel) -> Iterator[tuple[str, str, str, str]]:
     for name, kind in model.columns_.items():
         column = cells.get_column(name)
         if kind in ("category", "boolean"):
-            counts = (
-                column.drop_nulls()
-                .alias("level")
-                .value_counts()
-                .sort(["count", "level"], descending=[True, False])
-            )
-            values = ", ".join(
-                f"{level} ({count:,})" for level, count in counts.head(4).iter_rows()
-            )
-            values += f" and {len(counts) - 4:,} more" if len(counts) > 4 else ""
+            counts = column.drop_nulls().alias("level").value_counts()
+            commonest = counts.sort(["count", "level"], descending=[True, False]).iter_rows()
+            values = listing([f"{level} ({count:,})" for level, count in commonest], most=4)
         else:
-            values = " to ".join(
-                f"{end:g}" if isinstance(end, float) else str(end)
-                for end in (column.min(), column.max())
-            )
+            ends = column.min(), column.max()
+            values = " to ".join(f"{end:g}" if isinstance(end, float) else str(end) for end in ends)
         yield name, kind, f"{column.null_count():,}", values
     for name, reason in model.left_out_.items():
         yield name, f"left out: {reason}", "", ""
@@ -84,13 +75,9 @@ def _pictures(model: TableModel) -> Iterator[tuple[Callable[[Any], Any], str]]:
     rows = scattered(task.size, MOST_MAPPED)
     values, targets = task.values.take(rows), model._as_targets(task.targets[rows])
     tsne = TSNE(perplexity=usual_perplexity(len(rows)), metric=model._space.metric, random_state=0)
+    mapped = tsne.fit_transform(model._embedding.points(values))
     yield (
-        lambda ax: plot.embedding(
-            tsne.fit_transform(model._embedding.points(values)),
-            targets,
-            ax,
-            "The rows as the model sees them",
-        ),
+        lambda ax: plot.embedding(mapped, targets, ax, "The rows as the model sees them"),
         f"A t-SNE map of {len(rows):,} training rows, coloured by the target. "
         "Near points are similar rows; gaps and sizes mean little.",
     )

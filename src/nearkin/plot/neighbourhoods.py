@@ -56,11 +56,9 @@ def _view(model: Any, columns: Sequence[str | int] | None) -> View:
         names = [column.name for column in model._schema.stored_order[: rows.shape[1]]]
     else:
         plain, rows, classes = model, model.index_.rows, getattr(model, "classes_", None)
-        targets = (
-            model._training_targets()[0].reshape(len(rows), -1)[:, 0]
-            if hasattr(model, "predict")
-            else None
-        )
+        targets = None
+        if hasattr(model, "predict"):
+            targets = model._training_targets()[0].reshape(len(rows), -1)[:, 0]
         classes = classes[0] if isinstance(classes, list) else classes
         names = list(getattr(model, "feature_names_in_", [f"x{at}" for at in range(rows.shape[1])]))
         scales = np.ones(len(names))
@@ -71,15 +69,8 @@ def _view(model: Any, columns: Sequence[str | int] | None) -> View:
     else:
         find = Names(names).find
         places = [names.index(find(each)) if isinstance(each, str) else each for each in columns]
-    return View(
-        plain,
-        places,
-        [names[at] for at in places],
-        rows[:, places].astype(float),
-        scales[places],
-        targets,
-        classes,
-    )
+    shown, points = [names[at] for at in places], rows[:, places].astype(float)
+    return View(plain, places, shown, points, scales[places], targets, classes)
 
 
 def _most_telling(rows: Array, targets: Array | None, has_classes: bool) -> list[int]:
@@ -120,13 +111,8 @@ def decision_regions(model: Any, columns: Sequence[str | int] | None = None, ax:
     winners = flat.predict(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) * view.scales)
     colours = class_colours(np.bincount(view.targets, minlength=len(view.classes)))
     extent = (xs[0], xs[-1], ys[0], ys[-1])
-    ax.imshow(
-        colours[winners].reshape(GRID, GRID, 4),
-        extent=extent,
-        origin="lower",
-        aspect="auto",
-        alpha=0.2,
-    )
+    image = colours[winners].reshape(GRID, GRID, 4)
+    ax.imshow(image, extent=extent, origin="lower", aspect="auto", alpha=0.2)
     legend(ax, view.draw(ax))
     return finish(ax, f"Decision regions in two columns, k = {flat.n_neighbors}", *view.names)
 
@@ -149,12 +135,6 @@ def neighbors(
         ax.plot(*np.column_stack([spot, point]), color=INK, linewidth=0.7, alpha=0.7)
     ax.scatter(*view.points[ids].T, s=60, facecolors="none", edgecolors=INK)
     ax.scatter(*spot, s=220, marker="*", color=INK, edgecolors="white", zorder=3)
-    legend(
-        ax,
-        [
-            *entries,
-            (marker(INK, "*", markersize=11), "query"),
-            (marker(INK, mfc="none"), "neighbour"),
-        ],
-    )
+    entries += [(marker(INK, "*", markersize=11), "query"), (marker(INK, mfc="none"), "neighbour")]
+    legend(ax, entries)
     return finish(ax, f"A query and its {len(ids)} nearest rows", *view.names)

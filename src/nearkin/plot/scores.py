@@ -62,22 +62,11 @@ def confusion(truth: Any, predicted: Any, ax: Any = None) -> Any:
     size = min(11, 110 / len(names) + 1)
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.6 else INK
-        ax.text(
-            column,
-            row,
-            f"{counts[row, column]:,}",
-            ha="center",
-            va="center",
-            size=size,
-            color=colour,
-        )
+        count = f"{counts[row, column]:,}"
+        ax.text(column, row, count, ha="center", va="center", size=size, color=colour)
     is_crowded = len(names) * max(len(plain(name)) for name in names) > 36
-    name_ticks(
-        ax.xaxis,
-        names,
-        size=min(size + 2, 10),
-        **({"rotation": 45, "ha": "right"} if is_crowded else {}),
-    )
+    slant = {"rotation": 45, "ha": "right"} if is_crowded else {}
+    name_ticks(ax.xaxis, names, size=min(size + 2, 10), **slant)
     name_ticks(ax.yaxis, names, size=min(size + 2, 10))
     return finish(ax, "Confusion matrix", "predicted", "true")
 

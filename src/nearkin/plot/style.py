@@ -98,14 +98,13 @@ def dots(ax: Any, points: Array, color: Any = None) -> list[tuple[Any, str]]:
         bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.8, pad=0.12 if ax.name == "3d" else 0.03)
         bar.solids.set_alpha(1)
         return []
-    named = (
-        "(missing)"
-        if str(value) in ("None", "nan", "<NA>", "NaT") and not isinstance(value, str)
-        else value
-        for value in values.tolist()
-    )
+    named = ("(missing)" if _is_missing(value) else value for value in values.tolist())
     classes, codes = number_labels(np.fromiter(named, object))
     return class_dots(ax, points, codes, classes, np.bincount(codes))
+
+
+def _is_missing(value: object) -> bool:
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
 
 
 def class_dots(
@@ -116,9 +115,9 @@ def class_dots(
     is_named = (colours != to_rgba_array(FAINT)).any(axis=1)
     names = [plain(f"{name:g}" if isinstance(name, float) else name) for name in classes[is_named]]
     entries = list(zip(map(marker, colours[is_named]), names, strict=True))
-    return (
-        entries if is_named.all() else [*entries, (marker(FAINT), f"{(~is_named).sum():,} others")]
-    )
+    if others := np.count_nonzero(~is_named):
+        entries.append((marker(FAINT), f"{others:,} others"))
+    return entries
 
 
 def marker(colour: Any, shape: str = "o", **options: Any) -> Line2D:
