@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
 
 from nearkin._runtime.jit import Array
 from nearkin.reduce.axes import principal_axes
@@ -37,5 +38,7 @@ def _discriminants(centred: Array, classes: Array) -> Array:
     # Shrinking keeps the spread invertible, the more so the fewer rows there are for each axis.
     shrinkage = max(SHRINKAGE, min(width / count, 1.0))
     ridge = np.diag(overall) * SHRINKAGE + np.trace(overall) / width * (shrinkage - SHRINKAGE)
-    directions = eigh(between, overall - between + np.diag(ridge))[1]
+    # On so small a matrix, SciPy's BLAS threads only compete with NumPy's.
+    with threadpool_limits(1, "blas"):
+        directions = eigh(between, overall - between + np.diag(ridge))[1]
     return directions[:, ::-1][:, : max(len(sizes) - 1, 1)]
