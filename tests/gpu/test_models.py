@@ -12,7 +12,7 @@ from nearkin.search.gpu import card
 def uses_the_card(monkeypatch):
     calls, screen = [], card.Card.screen
     monkeypatch.setattr(card.Card, "screen", lambda *given: calls.append(1) or screen(*given))
-    yield
+    yield calls
     assert calls
 
 
@@ -53,3 +53,30 @@ def test_a_file_opens_on_either_device(tmp_path):
         loaded = nearkin.load(tmp_path / "model.nk", **options)
         assert loaded.device == loaded.index_._store.device == options.get("device", "cpu")
         assert loaded.predict([[8]]) == "high"
+
+
+def test_the_command_line(tmp_path, monkeypatch, capfd, uses_the_card):
+    for name in ("clevercsv", "polars", "typer"):  # a GPU machine may have only the search's needs
+        pytest.importorskip(name)
+    from nearkin.cli.app import app
+
+    monkeypatch.chdir(tmp_path)
+    X, _ = hard_case("gaussian", 16, 1, 4)
+    table = np.column_stack([X, X[:, 0] > 0])
+    np.savetxt("rows.csv", table, "%g", ",", header="a,b,c,d,class", comments="")
+    fixed = "-k 3 --cv 2 --weights uniform --scaling none --metric euclidean"
+    for command in (
+        f"fit rows.csv -o model.nk {fixed}",
+        "predict model.nk rows.csv",
+        "evaluate model.nk rows.csv",
+        "explain model.nk rows.csv",
+        "neighbors rows.csv",
+        "embed rows.csv",
+    ):
+        outputs = []
+        for device, is_used in (("cpu", False), ("cuda", True)):
+            uses_the_card.clear()
+            app([*command.split(), "--device", device], standalone_mode=False)
+            outputs.append(capfd.readouterr().out)
+            assert bool(uses_the_card) == is_used
+        assert outputs[0] == outputs[1] != ""

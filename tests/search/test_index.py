@@ -1,6 +1,7 @@
 """Input handling, updates, memory and planning."""
 
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -174,3 +175,9 @@ def test_copies_are_stored_once():
     index = Index(X)
     assert index._store.segments[0].engine.count == 201
     assert index.query([[0, 0, 0]], 3)[1].tolist() == [[1, 2, 3]]
+
+
+def test_a_missing_gpu_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ValueError, match=r"needs torch.*pip install 'nearkin\[gpu\]'"):
+        Index(GOOD, device="cuda")

@@ -10,6 +10,7 @@ import typer
 import nearkin
 from nearkin.cli import console
 from nearkin.cli.options import (
+    Device,
     Ignore,
     Json,
     Keep,
@@ -84,6 +85,7 @@ def fit(
     scaling: Annotated[list[str] | None, choice("minmax, standard, robust or none.")] = None,
     projection: Annotated[list[str] | None, choice("none, pca or lda.")] = None,
     class_weight: Annotated[list[str] | None, choice("none or balanced.")] = None,
+    device: Device = "cpu",
     reading: ReadOptions,
 ) -> None:
     """Choose a model for a table by cross-validation, and say how well it predicts new rows."""
@@ -100,7 +102,7 @@ def fit(
         "scoring": scoring,
     }
     params = {name: value for name, value in choices.items() if value}
-    params |= {"cv": cv, "random_state": seed}
+    params |= {"cv": cv, "random_state": seed, "device": device}
     request = Request(target, task, ignore or [], keep or [], group, params)
     fit_table(table, reading, request, output, report, as_json)
 
@@ -120,13 +122,15 @@ def predict(
         float | None,
         typer.Option(help="Add bounds that hold this share of true values, such as 0.9."),
     ] = None,
+    device: Device = "cpu",
     reading: ReadOptions,
 ) -> None:
     """Write the table's rows, in order, with a `prediction` column."""
     check_paths([model, table], [output])
     from nearkin.cli.predicting import predict_table
+    from nearkin.cli.saved import load_model
 
-    predict_table(model, table, reading, output, probabilities, interval)
+    predict_table(*load_model(model, reading, device), table, output, probabilities, interval)
 
 
 @app.command()
@@ -139,13 +143,15 @@ def evaluate(
         str | None, typer.Option(help="The column of true values.", show_default="as in training")
     ] = None,
     as_json: Json = False,
+    device: Device = "cpu",
     reading: ReadOptions,
 ) -> None:
     """Score a model on a table whose true values are known."""
     check_paths([model, table], [])
     from nearkin.cli.evaluating import evaluate_table
+    from nearkin.cli.saved import load_model
 
-    evaluate_table(model, table, reading, target, as_json)
+    evaluate_table(*load_model(model, reading, device), table, target, as_json)
 
 
 @app.command()
@@ -157,13 +163,15 @@ def explain(
     row: Annotated[
         int, typer.Option(min=1, help="The row to explain, counting from 1 below the header.")
     ] = 1,
+    device: Device = "cpu",
     reading: ReadOptions,
 ) -> None:
     """Show the training rows that voted on one row, and what made them near."""
     check_paths([model, table], [])
     from nearkin.cli.explaining import explain_row
+    from nearkin.cli.saved import load_model
 
-    explain_row(model, table, reading, row)
+    explain_row(*load_model(model, reading, device), table, row)
 
 
 @app.command()
@@ -182,6 +190,7 @@ def neighbors(
     keep: Keep = None,
     scaling: Scaling = "minmax",
     metric: Metric = "euclidean",
+    device: Device = "cpu",
     reading: ReadOptions,
 ) -> None:
     """List the nearest rows of a table for each query. Rows count from 1."""
@@ -190,7 +199,7 @@ def neighbors(
     from nearkin.cli.neighbors import list_neighbors
 
     cloud = Cloud.read(table, reading, ignore or [], keep or [], scaling, metric)
-    list_neighbors(cloud, queries, reading, k, output)
+    list_neighbors(cloud, queries, reading, k, device, output)
 
 
 @app.command()
@@ -215,6 +224,7 @@ def embed(
         float | None, typer.Option(help="For t-SNE.", show_default="30, or less for few rows")
     ] = None,
     seed: Annotated[int, typer.Option(help="For t-SNE.")] = 0,
+    device: Device = "cpu",
     reading: ReadOptions,
 ) -> None:
     """Map the rows to 2 or 3 dimensions. With --plot alone, no table is written."""
@@ -225,7 +235,7 @@ def embed(
     check_formats(output, plot)
     left_out = [*(ignore or []), *([color] if color else [])]
     cloud = Cloud.read(table, reading, left_out, keep or [], scaling, "euclidean")
-    points, title = make_map(cloud, method, dims, perplexity, seed)
+    points, title = make_map(cloud, method, dims, perplexity, seed, device)
     if output or not plot:
         write_map(cloud.table, points, output)
     if plot:

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from nearkin._runtime.jit import Array
 from nearkin.cli import console
-from nearkin.cli.columns import (
-    features_of,
-)
+from nearkin.cli.columns import features_of
 from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
 from nearkin.metrics.names import POWERS

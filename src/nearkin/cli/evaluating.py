@@ -9,21 +9,21 @@ import polars as pl
 from nearkin.cli import console
 from nearkin.cli.columns import amounts_in, labels_in
 from nearkin.cli.json_output import print_json
-from nearkin.cli.saved import Source, load_model, model_features
+from nearkin.cli.saved import Source, model_features
 from nearkin.files.model_states import CUSTOM_SCORE
 from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
 from nearkin.models.scoring import recalls
 from nearkin.tables.assessment import Examiner
 from nearkin.tables.columns import category_keys
+from nearkin.tables.model import TableModel
 from nearkin.tables.recipes import Task
 from nearkin.tables.wording import listing, recall_line, score_lines, scoring_name, titled
 
 
 def evaluate_table(
-    model_path: Path, path: Path, reading: ReadOptions, target: str | None, as_json: bool
+    model: TableModel, reading: ReadOptions, path: Path, target: str | None, as_json: bool
 ) -> None:
-    model, reading = load_model(model_path, reading)
     table, task = read_table(path, reading), model._task
     name = table.column_name(target or _recorded_target(Source.of(model), table))
     known = [] if task.classes is None else [str(label) for label in task.classes]

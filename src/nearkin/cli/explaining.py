@@ -8,16 +8,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.cli.saved import Source, load_model, model_features
+from nearkin.cli.saved import Source, model_features
 from nearkin.files.batches import read_batches
 from nearkin.files.reading import ReadOptions
 from nearkin.tables.explanation import Explanation
+from nearkin.tables.model import TableModel
 
 MOST_COLUMNS_SHOWN = 6
 
 
-def explain_row(model_path: Path, path: Path, reading: ReadOptions, row: int) -> None:
-    (model, reading), before = load_model(model_path, reading), 0
+def explain_row(model: TableModel, reading: ReadOptions, path: Path, row: int) -> None:
+    before = 0
     for table, _ in read_batches(path, reading):
         if row <= before + table.cells.height:
             (explanation,) = model.explain(model_features(model, table).slice(row - before - 1, 1))

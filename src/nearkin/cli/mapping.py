@@ -7,12 +7,7 @@ import polars as pl
 from nearkin._runtime.jit import Array
 from nearkin.cli import console
 from nearkin.cli.cloud import Cloud
-from nearkin.cli.columns import (
-    amounts_in,
-    beside,
-    holds_amounts,
-    labels_in,
-)
+from nearkin.cli.columns import amounts_in, beside, holds_amounts, labels_in
 from nearkin.files.atomic import replacing
 from nearkin.files.table import Table
 from nearkin.files.writing import write_table, writer_for
@@ -29,7 +24,7 @@ def check_formats(output: Path | None, plot: Path | None) -> None:
 
 
 def make_map(
-    cloud: Cloud, method: str, dimensions: int, perplexity: float | None, seed: int
+    cloud: Cloud, method: str, dimensions: int, perplexity: float | None, seed: int, device: str
 ) -> tuple[Array, str]:
     """Return the map and its title."""
     from nearkin.reduce.pca import PCA
@@ -45,7 +40,7 @@ def make_map(
         title = f"PCA, {pca.explained_variance_ratio_.sum():.0%} of the variance"
     else:
         perplexity = usual_perplexity(len(cloud.points)) if perplexity is None else perplexity
-        tsne = TSNE(dimensions, perplexity=perplexity, random_state=seed)
+        tsne = TSNE(dimensions, perplexity=perplexity, random_state=seed, device=device)
         with console.progress("Mapping") as advance:
             tsne.set_params(callback=lambda step, *_: advance(step / tsne.max_iter))
             points = tsne.fit_transform(cloud.points)

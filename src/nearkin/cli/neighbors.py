@@ -9,9 +9,7 @@ import polars as pl
 from nearkin._runtime.pool import spans
 from nearkin.cli import console
 from nearkin.cli.cloud import Cloud
-from nearkin.cli.columns import (
-    features_for,
-)
+from nearkin.cli.columns import features_for
 from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.writing import write_table
 from nearkin.search.index import Index
@@ -21,9 +19,14 @@ PAIRS_AT_ONCE = 1 << 20
 
 
 def list_neighbors(
-    cloud: Cloud, queries: Path | None, reading: ReadOptions, k: int, output: Path | None
+    cloud: Cloud,
+    queries: Path | None,
+    reading: ReadOptions,
+    k: int,
+    device: str,
+    output: Path | None,
 ) -> None:
-    index, points = Index(cloud.points, cloud.metric), None
+    index, points = Index(cloud.points, cloud.metric, device=device), None
     if queries is not None:
         asked = features_for(cloud.schema, read_table(queries, reading))
         points = cloud.encoder.points(cloud.schema.read(as_columns(asked)))

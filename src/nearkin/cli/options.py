@@ -10,6 +10,16 @@ import typer
 
 from nearkin.files.read_options import ReadOptions
 
+
+def _usable(device: str) -> str:
+    """Refuse a device before the table is read."""
+    if device != "cpu":
+        from nearkin.search.planner import check_device
+
+        check_device(device)
+    return device
+
+
 TableFile = Annotated[Path, typer.Argument(help="Delimited text, xlsx, Parquet, ARFF or npy.")]
 ModelFile = Annotated[Path, typer.Argument(help="A .nk file from `nearkin fit`.")]
 Output = Annotated[
@@ -26,6 +36,9 @@ Keep = Annotated[
     list[str] | None, typer.Option(help="A column to use though it looks like an identifier.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+Device = Annotated[
+    str, typer.Option(callback=_usable, help="Where to search: cpu, or cuda for an NVIDIA GPU.")
+]
 Scaling = Annotated[
     Literal["minmax", "standard", "robust", "none"],
     typer.Option(help="How numeric columns are scaled."),

@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin.cli import console
 from nearkin.cli.columns import beside
-from nearkin.cli.saved import Source, load_model, model_features
+from nearkin.cli.saved import Source, model_features
 from nearkin.files.batches import read_batches
 from nearkin.files.reading import ReadOptions
 from nearkin.files.table import Table
@@ -22,16 +22,15 @@ from nearkin.tables.wording import counted
 
 
 def predict_table(
-    model_path: Path,
-    path: Path,
+    model: TableModel,
     reading: ReadOptions,
+    path: Path,
     output: Path | None,
     probabilities: bool,
     interval: float | None,
 ) -> None:
     if output:
         writer_for(output)
-    model, reading = load_model(model_path, reading)
     has_classes = hasattr(model, "classes_")
     if (probabilities and not has_classes) or (interval is not None and has_classes):
         fitting = "--probabilities" if has_classes else "--interval"

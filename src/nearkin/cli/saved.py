@@ -33,9 +33,9 @@ class Source(NamedTuple):
         return self.has_header is False and table.cells.width != len(self.columns)
 
 
-def load_model(path: Path, reading: ReadOptions) -> tuple[TableModel, ReadOptions]:
+def load_model(path: Path, reading: ReadOptions, device: str) -> tuple[TableModel, ReadOptions]:
     """Return the model, and options that expect a header if its training file had one."""
-    model = load(path)
+    model = load(path, device=device)
     if not isinstance(model, TableModel):
         raise ValueError(f"{path} holds a {type(model).__name__}, not a model from `nearkin fit`.")
     if reading.header is None:

@@ -32,8 +32,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     tensors: dict[str, Array] = {}
     description = json.dumps(encode(state_of(model), tensors))
     header = {"format": FORMAT, "version": str(VERSION), "model": description}
+    try:
+        contents = serialise(tensors, {**header, "checksum": checksum(header, tensors)})
+    except SafetensorError as error:
+        raise ValueError(
+            f"A model file holds at most 100 MB of labels and names: {error}"
+        ) from error
     with replacing(path) as file:
-        file.write(serialise(tensors, {**header, "checksum": checksum(header, tensors)}))
+        file.write(contents)
 
 
 def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Any:
@@ -53,7 +59,7 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Any:
         with safe_open(name, "numpy") as file:
             header = dict(file.metadata() or {})
             _check_format(header, name)
-            tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     except (SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(f"{name} is not a nearkin model, or is truncated: {error}") from error
     if header.pop("checksum", None) != checksum(header, tensors):

@@ -200,7 +200,7 @@ def _restore_table(cls: Any, state: State) -> Any:
         for each in state["columns"]
     ]
     values = Values(state["numbers"], state["codes"])
-    task = Task(values, state["targets"], None, state["classes"], model.n_jobs)
+    task = Task(values, state["targets"], None, state["classes"], model.n_jobs, model.device)
     embedding = Embedding(Encoder(**state["encoder"]), state["projection"])
     choices = Space(**state["space"]), Voting(**state["voting"])
     model._assemble(

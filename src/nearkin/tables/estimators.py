@@ -42,7 +42,8 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
     ignore, categorical, keep : lists of column names
         Columns to leave out, to read as categories, and to use even if they look like identifiers.
     random_state : int, default=0
-    n_jobs : int, optional
+    n_jobs, device
+        As for `Index`.
 
     Attributes
     ----------
@@ -83,6 +84,7 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
         keep: Collection[str] = (),
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 
@@ -144,6 +146,7 @@ class TableRegressor(RegressorMixin, TableModel):  # type: ignore[misc]
         keep: Collection[str] = (),
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_params(locals())
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
 from nearkin.models.targets import as_targets, number_labels
+from nearkin.search.planner import check_device
 from nearkin.tables.assessment import Examiner, Votes, distance_contrast, error_bound
 from nearkin.tables.encoding import Values
 from nearkin.tables.explanation import Explanation, Voters, distance_parts, find_voters
@@ -41,6 +42,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     keep: Collection[str]
     random_state: Any
     n_jobs: int | None
+    device: str
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -67,6 +69,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             Called now and then with the share of the work that is done.
         """
         check_n_jobs(self.n_jobs)
+        check_device(self.device)
         table = as_columns(X)
         count = len(next(iter(table.values())))
         y, groups = (
@@ -84,7 +87,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             for given in (self.ignore, self.categorical, self.keep)
         )
         schema, values = Schema.learn(table, *lists)
-        task = Task(values, targets, _number_groups(groups, count), classes, self.n_jobs)
+        numbered = _number_groups(groups, count)
+        task = Task(values, targets, numbered, classes, self.n_jobs, self.device)
         task = task._replace(originals=find_repeats(values) if groups is None else None)
         scoring = self.scoring or self._usual_scoring(task)
         menu = make_menu(self.get_params(deep=False), task, self._class_weights(task), scoring)

@@ -39,6 +39,7 @@ class Task(NamedTuple):
     groups: Array | None
     classes: Array | None
     n_jobs: int | None
+    device: str
     originals: Array | None = None  # the same number for rows that repeat one record
 
     def take(self, rows: Array) -> "Task":
@@ -89,7 +90,12 @@ class Embedding(NamedTuple):
 
 def fit_voters(task: Task, points: Array, metric: str, voting: Voting) -> Any:
     """Fit the plain estimator. It knows all the classes, even those that these rows lack."""
-    options = {"weights": voting.weights, "metric": metric, "n_jobs": task.n_jobs}
+    options = {
+        "weights": voting.weights,
+        "metric": metric,
+        "n_jobs": task.n_jobs,
+        "device": task.device,
+    }
     k = min(voting.n_neighbors, task.size)
     if task.classes is None:
         return KNeighborsRegressor(k, **options).fit(points, task.targets)

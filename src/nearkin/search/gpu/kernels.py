@@ -153,7 +153,7 @@ def screen_hits(
     masks = tl.load(hits + 3 * hit + 2, hit < hit_count, other=0)
     limit = tl.load(limits + query)
     examined = tl.zeros((LANES,), tl.int64)
-    while tl.max((masks != 0).to(tl.int32)):
+    while tl.max((masks != 0).to(tl.int32)) > 0:
         is_live, lowest = masks != 0, masks & -masks
         # The exponent of a power of two is the position of its bit.
         row = first_row + (lowest.to(tl.float32).to(tl.int32, bitcast=True) >> 23 & 255) - 127
