@@ -61,6 +61,8 @@ def mapped(options):
         found = timed("1,000 queries, the file in the page cache", lambda: index.query(queries, 10))
         forget(path, values.base)
         timed("1,000 queries, the file on disk", lambda: index.query(queries, 10))
+        forget(path, values.base)
+        timed("1 query, the file on disk", lambda: index.query(queries[:1], 10))
         truth = np.hstack(
             [
                 np.sort(cdist(queries[:4], rows[start : start + BLOCK]))[:, :10].copy()

@@ -179,5 +179,6 @@ def test_copies_are_stored_once():
 
 def test_a_missing_gpu_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "nearkin.search.gpu.card", raising=False)
     with pytest.raises(ValueError, match=r"needs torch.*pip install 'nearkin\[gpu\]'"):
         Index(GOOD, device="cuda")

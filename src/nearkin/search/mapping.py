@@ -1,7 +1,10 @@
 """Rows in a read-only memory map, which an index reads in place."""
 
 import functools
+import mmap
 import os
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +86,28 @@ def measurable(rows: Array, measure: Any) -> tuple[Array, Any]:
 def held(rows: Array) -> Array:
     """Return rows that their owner cannot change: a mapped file as it is, or else a copy."""
     return frozen(rows if is_mapped(rows) else rows.copy())
+
+
+class _RandomAdvice:
+    def __init__(self, mapping: mmap.mmap) -> None:
+        self.mapping, self.readers, self.lock = mapping, 0, threading.Lock()
+
+    def __enter__(self) -> None:
+        self._count(1)
+
+    def __exit__(self, *_: object) -> None:
+        self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self.lock:
+            self.readers += change
+            self.mapping.madvise(mmap.MADV_RANDOM if self.readers else mmap.MADV_NORMAL)
+
+
+def scattered_reads(rows: Array | None) -> AbstractContextManager[None]:
+    """Return a context in which reading a mapped row does not fetch a hundred pages around it."""
+    mapping: Any = getattr(_memmap_under(rows), "base", None)
+    return _RandomAdvice(mapping) if hasattr(mapping, "madvise") else nullcontext()
 
 
 class MappedFile(NamedTuple):

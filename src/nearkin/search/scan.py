@@ -13,7 +13,7 @@ from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
 from nearkin.search.engine import Engine, Pilot
 from nearkin.search.grid import Grid, encode_queries
-from nearkin.search.mapping import is_mapped, is_native, measurable, native
+from nearkin.search.mapping import is_mapped, is_native, measurable, native, scattered_reads
 from nearkin.search.screens import HammingScreen, JaccardScreen, direct_screen
 from nearkin.search.sweep import group_queries, singly, sweep
 
@@ -65,6 +65,8 @@ class ScanEngine(SamplingEngine):
         self.dtype = native(rows[:1]).dtype
         self.grid = Grid(rows, metric, n_jobs) if Grid.suits(metric, self.width) else None
         self.stored = self.grid.codes if self.grid and self.grid.is_copy else _held(rows, n_jobs)
+        # Rows that are their own codes are read from end to end.
+        self.scattered_reads = scattered_reads(None if self.grid and self.grid.is_copy else rows)
         direct = direct_cost(self.width, self.dtype)
         self.cost = self.count * (grid_cost(self.width) if self.grid else direct)
         self.tolerable_waste = direct / measuring_cost(self.width)
@@ -74,16 +76,17 @@ class ScanEngine(SamplingEngine):
 
     def search(self, queries: Array, roster: Any, collector: Any, stride: int = 1) -> None:
         batch = self.metric.queries(queries)
-        done = self.search_codes(batch, roster, collector, stride)[0] if self.grid else 0
+        with self.scattered_reads:
+            done = self.search_codes(batch, roster, collector, stride)[0] if self.grid else 0
         if done < self.count:
             self._search_directly(batch, done, roster, collector, stride)
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
-        if self.grid is None or self.metric.transforms:
+        if self.grid is None or self.metric.transforms or is_mapped(self.stored):
             return super().steps(query, roster, collector)
         batch = self.metric.queries(query)
         screen, words, encoding = self.grid.prepare(batch)
-        rows, measure = measurable(self.stored, self.metric.measure)
+        rows, measure = self.stored, self.metric.measure
         scanning = screen, singly(words), measure, batch.operands, rows, 0, 1, roster, collector
         return [bind(encode_queries, *encoding), bind(sweep, *scanning)]
 

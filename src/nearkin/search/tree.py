@@ -12,7 +12,7 @@ from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import Norm
 from nearkin.search.coded_tree import build_coded_tree
 from nearkin.search.engine import Engine, Pilot
-from nearkin.search.mapping import held, is_mapped, measurable
+from nearkin.search.mapping import held, is_mapped, measurable, scattered_reads
 from nearkin.search.tree_build import LEAF, Tree, build_tree, coordinates_of
 from nearkin.search.tree_query import PACKET, Log, search_tree
 
@@ -67,6 +67,7 @@ class TreeEngine(Engine):
         self.metric, self.count, self.cost = metric, len(rows), cost
         # Unless the leaves hold the rows themselves, these are kept beside them.
         self.originals = held(rows) if metric.transforms or is_mapped(rows) else None
+        self.scattered_reads = scattered_reads(self.originals)
         if is_mapped(rows):
             self.tree, self.error = build_coded_tree(rows, metric, n_jobs)
         else:
@@ -76,10 +77,11 @@ class TreeEngine(Engine):
     def search(
         self, queries: Array, roster: Any, collector: Any, stride: int = 1, log: Log | None = None
     ) -> None:
-        search_tree(*self._arguments(queries), roster, collector, log)
+        with self.scattered_reads:
+            search_tree(*self._arguments(queries), roster, collector, log)
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
-        if self.metric.transforms:
+        if self.originals is not None:
             return super().steps(query, roster, collector)
         return [bind(search_tree, *self._arguments(query), roster, collector, None)]
 

@@ -110,10 +110,9 @@ class GpuEngine(ScanEngine):
                 if pairs is None:  # a single row always fits
                     size, growth = max(1, count // 4), 2
                     continue
-                first = span.start + start * stride
-                _offer_pairs(
-                    pairs, screen, measure, batch.operands, stored, first, stride, roster, collector
-                )
+                place = stored, span.start + start * stride, stride
+                with self.scattered_reads:
+                    _offer_pairs(pairs, screen, measure, batch.operands, *place, roster, collector)
                 if pairs.in_vain > TOLERABLE_WASTE * count * len(queries) and count >= 1024:
                     code_limits = None
                 start, size = start + count, min(size * growth, self.count)
