@@ -5,10 +5,11 @@ Conversions that a library needs, such as to float32 or packed bits, are made be
 starts. For a self-query, peers are asked for k + 1 neighbours of the rows.
 """
 
-import os
+from functools import partial
 
 import numpy as np
 from datasets import Unavailable
+from joblib import cpu_count
 from scipy import sparse
 
 POWERS = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}
@@ -24,13 +25,19 @@ def _is_narrow(rows):
     return not sparse.issparse(rows) and rows.shape[1] <= 64
 
 
-def nearkin(job, rows, queries, k):
+def _is_short(rows, queries):
+    """With very few columns and many queries, a scan only lengthens the race."""
+    return rows.shape[1] > 3 or len(queries) < 1000
+
+
+def nearkin(job, rows, queries, k, algorithm="auto"):
     from nearkin import Index
 
+    build = partial(Index, rows, job.metric, algorithm=algorithm)
     asked = None if job.self_query else queries
     if job.radius:
-        return lambda: Index(rows, job.metric).query_radius(asked, job.radius)[1]
-    return lambda: Index(rows, job.metric).query(asked, job.k)[1]
+        return lambda: build().query_radius(asked, job.radius)[1]
+    return lambda: build().query(asked, job.k)[1]
 
 
 def quitefastmst(job, rows, queries, k):
@@ -64,7 +71,7 @@ def flannrust(job, rows, queries, k):
     _require(metric and _is_narrow(rows))
 
     def run():
-        tree = KDTree(rows, metric=metric, threads=os.cpu_count())
+        tree = KDTree(rows, metric=metric, threads=cpu_count())
         if job.radius:
             return tree.query_radius(queries, job.radius**2, workers=-1)[0]
         return tree.query(queries, k, workers=-1)[1]
@@ -90,7 +97,7 @@ def pynear(job, rows, queries, k):
 def faiss(job, rows, queries, k):
     import faiss
 
-    _require(job.metric != "haversine" and not sparse.issparse(rows) and rows.shape[1] > 3)
+    _require(job.metric != "haversine" and not sparse.issparse(rows) and _is_short(rows, queries))
     width = rows.shape[1]
     if job.metric == "hamming":
         rows, queries = np.packbits(rows, axis=1), np.packbits(queries, axis=1)

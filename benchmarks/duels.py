@@ -28,15 +28,15 @@ from race import best_time
 
 SKLEARN_HOMES = {
     "PCA": "decomposition",
+    "TSNE": "manifold",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsRegressor": "neighbors",
 }
 
 
 def find(library, name):
-    return getattr(
-        import_module(library if library == "nearkin" else f"sklearn.{SKLEARN_HOMES[name]}"), name
-    )
+    home = f"{library}.{SKLEARN_HOMES[name]}" if library.startswith("sklearn") else library
+    return getattr(import_module(home), name)
 
 
 def one_row(estimator, table, library):
