@@ -12,6 +12,7 @@ from datasets import Unavailable
 from joblib import cpu_count
 from scipy import sparse
 
+CORES = cpu_count()
 POWERS = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}
 
 
@@ -44,6 +45,7 @@ def quitefastmst(job, rows, queries, k):
     from quitefastmst import knn_euclid
 
     _require(job.metric == "euclidean" and not job.radius and _is_narrow(rows))
+    _require(rows.shape[1] > 1)
     return lambda: knn_euclid(rows, job.k, None if job.self_query else queries)[1]
 
 
@@ -71,9 +73,9 @@ def flannrust(job, rows, queries, k):
     _require(metric and _is_narrow(rows))
 
     def run():
-        tree = KDTree(rows, metric=metric, threads=cpu_count())
+        tree = KDTree(rows, metric=metric, threads=CORES)
         if job.radius:
-            return tree.query_radius(queries, job.radius**2, workers=-1)[0]
+            return tree.query_radius(queries, job.radius ** POWERS[job.metric], workers=-1)[0]
         return tree.query(queries, k, workers=-1)[1]
 
     return run
@@ -84,7 +86,7 @@ def pynear(job, rows, queries, k):
 
     name = {"euclidean": "L2", "manhattan": "L1", "chebyshev": "Chebyshev"}.get(job.metric)
     _require(name and not job.radius and not sparse.issparse(rows))
-    rows, queries = rows.astype(np.float32), queries.astype(np.float32)
+    rows, queries = (part.astype(np.float32, copy=False) for part in (rows, queries))
 
     def run():
         tree = getattr(pynear, f"VPTree{name}Index")()
@@ -102,7 +104,9 @@ def faiss(job, rows, queries, k):
     if job.metric == "hamming":
         rows, queries = np.packbits(rows, axis=1), np.packbits(queries, axis=1)
     else:
-        rows, queries = rows.astype(np.float32), queries.astype(np.float32)
+        rows, queries = (
+            part.astype(np.float32, copy=job.metric == "cosine") for part in (rows, queries)
+        )
     if job.metric == "cosine":
         faiss.normalize_L2(rows)
         faiss.normalize_L2(queries)
@@ -120,7 +124,8 @@ def faiss(job, rows, queries, k):
         )
         index.add(rows)
         if job.radius:
-            edges, _, ids = index.range_search(queries, job.radius**2)
+            limits = {"euclidean": job.radius**2, "cosine": 1 - job.radius}
+            edges, _, ids = index.range_search(queries, limits.get(job.metric, job.radius))
             return np.split(ids, edges[1:-1].astype(int))
         return index.search(queries, k)[1]
 

@@ -67,19 +67,25 @@ def prepare(name, cell, job, X, Q):
     takes_anything = name in ("nearkin", "sklearn", "sklearnex", *ALGORITHMS)
     if cell.dtype == "frame" and takes_anything:
         X, Q = map(import_module("pandas").DataFrame, (X, Q))
-    elif X.dtype.kind != "f" and not takes_anything:
-        X, Q = X.astype(float), Q.astype(float)
     if cell.call not in SEARCHES:
         return model_run(name, cell, X, Q)
-    if name in ALGORITHMS:
-        return CONTENDERS["nearkin"](job, X, Q, job.k, name)
-    return CONTENDERS[name](job, X, Q, job.k + job.self_query)
+    if name in ("nearkin", *ALGORITHMS):
+        return CONTENDERS["nearkin"](job, X, Q, job.k, name.replace("nearkin", "auto"))
+    # All start from the same arrays, so a peer's conversions are on the clock, as ours are.
+    dtype = (
+        None if takes_anything or X.dtype.kind == "f" else np.float32 if name == "faiss" else float
+    )
+
+    def run():
+        rows, queries = (X, Q) if dtype is None else (X.astype(dtype), Q.astype(dtype))
+        return CONTENDERS[name](job, rows, queries, job.k + job.self_query)()
+
+    return run
 
 
 def serve(name, pipe):
     warnings.simplefilter("ignore")
-    while True:
-        cell, job, path = pipe.recv()
+    for cell, job, path in iter(pipe.recv, None):
         X, Q = np.load(path).values()
         places = checked_places(Q)
 
@@ -204,12 +210,14 @@ def main():
                 print(line(str(cell), times), flush=True)
                 if options.record:
                     options.record.write_text(json.dumps(record))
+    for process in multiprocessing.active_children():
+        process.kill()
     print("\nBy ratio:")
     for title in sorted(raced, key=lambda title: ratios(raced[title])[0]):
         print(line(title, raced[title]))
     leads, over_sklearn, planner = np.array([ratios(times) for times in raced.values()]).T
     print(
-        f"\nGeometric mean of the leads: {np.exp(np.log(leads).mean()):.2f}x over the fastest peer, "
+        f"\nGeometric mean: {np.exp(np.log(leads).mean()):.2f}x over the fastest peer, "
         f"{np.exp(np.nanmean(np.log(over_sklearn))):.1f}x over scikit-learn.\n"
         f"Of {len(leads)} cells, {(leads < 1).sum()} are slower than some peer and "
         f"{(over_sklearn < 1).sum()} than scikit-learn. The planner is over 1.3x the better "

@@ -24,7 +24,7 @@ from nearkin.reduce.axes import (
     principal_axes,
 )
 from nearkin.reduce.products import Moments, project
-from nearkin.search.mapping import NATIVE
+from nearkin.search.forms import NATIVE
 from nearkin.search.validation import (
     as_rows,
     as_stored_rows,

@@ -24,7 +24,7 @@ from nearkin._runtime.simd import (
     store,
     store_first,
 )
-from nearkin.search.mapping import native
+from nearkin.search.forms import native
 from nearkin.search.rosters import scattered
 
 BLOCK_ROWS = 32 * TILE_ROWS  # so few products add up in float32 with little loss

@@ -1,5 +1,6 @@
 """Answering many queries: cutting them into batches, and running those over an index's segments."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -12,6 +13,7 @@ from nearkin.search.collectors import (
     SLOTS,
     FewNearest,
     Wanted,
+    absorb,
     count_overflows,
     nearest_collector,
     sort_slots,
@@ -40,6 +42,7 @@ class Searcher(NamedTuple):
     segments: Sequence[Segment]  # the largest first
     removed: Array
     n_jobs: int | None
+    queries: float  # in all batches together
 
     def nearest(self, queries: Any, k: int, own_ids: Array) -> tuple[Array, Array]:
         """Find each query's k nearest ids, other than its own if `own_ids` is not empty."""
@@ -150,18 +153,36 @@ class Searcher(NamedTuple):
 
     def _search(self, batch: Any, copies: int, collector: Any) -> None:
         for segment in self.segments:
-            segment.engine.search(batch, segment.roster(self.removed, copies), collector)
+            self.search_segment(segment, batch, copies, collector)
+
+    def search_segment(self, segment: Segment, batch: Any, copies: int, collector: Any) -> None:
+        """Where the queries are too few to share among the threads, share the rows."""
+        engine, roster = segment.engine, segment.roster(self.removed, copies)
+        parts = 1
+        if engine.is_divisible and isinstance(collector, FewNearest):
+            parts = int(engine.cost * max(len(batch), 8) / SHORT_JOB)
+        if parts > 1:
+            batches = math.ceil(self.queries / engine.batch_step)
+            parts = min(parts, thread_count(self.n_jobs) // batches)
+        if parts < 2:
+            engine.search(batch, roster, collector)
+            return
+
+        def search(span: slice) -> FewNearest:
+            own = nearest_collector(len(batch), collector.wanted)
+            own.bounds[:] = collector.bounds
+            engine.search(batch, roster, own, span)
+            return own
+
+        for own in run_all(search, spans(engine.count, -(-engine.count // parts)), self.n_jobs):
+            absorb(collector, own)
 
     def _collect(
         self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True
     ) -> FewNearest:
         """Return a collector with full, sorted slots, and at most `copies` ids of any row."""
         collector = nearest_collector(batch.shape[0], wanted)
-        guessed = (
-            may_guess
-            and batch.shape[0] >= 4
-            and self._guess_bounds(batch, wanted.k, collector.bounds)
-        )
+        guessed = may_guess and self._guess_bounds(batch, wanted.k, collector.bounds)
         self._search(batch, copies, collector)
         sort_slots(collector)
         if guessed:
@@ -179,7 +200,7 @@ class Searcher(NamedTuple):
 
         def kth_distances(queries: Any, rank: int, stride: int) -> Array:
             pilot = nearest_collector(len(queries), Wanted(rank, rank))
-            segment.engine.search(queries, segment.roster(self.removed, 1), pilot, stride)
+            segment.engine.search(queries, segment.roster(self.removed, 1), pilot, np.s_[::stride])
             sort_slots(pilot)
             return pilot.distances[:, rank - 1]
 

@@ -75,6 +75,10 @@ class FewNearest(NamedTuple):
         """Bring the bound up to date after some offers."""
         self.lower_bound(query)
 
+    def settle(self, query: int) -> None:
+        """Lower the bound as far as the rows so far allow, even where that takes long."""
+        self.lower_bound(query)
+
     def lower_bound(self, query: int) -> None:
         at = unsigned(query)
         kth = self.distances[at, unsigned(self.wanted.k - 1)]
@@ -87,6 +91,9 @@ class FewNearest(NamedTuple):
 class ManyNearest(FewNearest):
     """Appends to a buffer, and keeps the best of it whenever it is full."""
 
+    def room(self) -> int:
+        return self.wanted.slots
+
     def offer(self, query: int, distance: float, id_: int) -> None:
         at = unsigned(query)
         slot = unsigned(self.filled[at])
@@ -97,6 +104,10 @@ class ManyNearest(FewNearest):
 
     def tighten(self, query: int) -> None:
         pass
+
+    def settle(self, query: int) -> None:
+        if self.filled[query] >= self.wanted.slots:
+            self.trim(query)
 
     def trim(self, query: int) -> None:
         distances, ids, wanted = self.distances[query], self.ids[query], self.wanted
@@ -127,6 +138,17 @@ def nearest_collector(queries: int, wanted: Wanted) -> FewNearest:
     )
     clear(collector)
     return collector
+
+
+@kernel
+def absorb(collector: FewNearest, other: FewNearest) -> None:
+    """Take in what another collector of the same kind has found among other rows."""
+    for query in range(len(collector.bounds)):
+        for slot in range(other.filled[query] or other.wanted.slots):
+            distance, id_ = other.distances[query, slot], other.ids[query, slot]
+            if id_ != NO_ID and distance <= collector.bounds[query]:
+                collector.offer(query, distance, id_)
+        collector.tighten(query)
 
 
 @kernel
@@ -206,6 +228,9 @@ class Within(NamedTuple):
         self.found[0] += inside
 
     def tighten(self, query: int) -> None:
+        pass
+
+    def settle(self, query: int) -> None:
         pass
 
 

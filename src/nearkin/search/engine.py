@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 
+WHOLE = slice(None)
+
 Pilot: TypeAlias = Callable[[Any, int, int], Array]
 """Takes queries, a rank and a stride, and finds the distance of that rank in every such row."""
 
@@ -15,6 +17,8 @@ class Engine(ABC):
     """Holds its own copy of some rows, and offers a collector every one that it may want."""
 
     name = "brute"
+    is_divisible = False  # whether threads gain by sharing out its rows
+    is_draft = False  # whether the planner may yet replace it
     batch_size = 512  # the most queries in one call
     batch_step = 1  # a batch of fewer queries takes just as long
 
@@ -23,16 +27,17 @@ class Engine(ABC):
     cost: float  # of one query, very roughly, in nanoseconds
 
     @abstractmethod
-    def search(self, queries: Any, roster: Any, collector: Any, stride: int = 1) -> None:
-        """Search every `stride`-th row for a batch of valid queries."""
+    def search(self, queries: Any, roster: Any, collector: Any, span: slice = WHOLE) -> None:
+        """Search for a batch of valid queries. A scan searches only this span of its rows."""
 
     @abstractmethod
     def rows(self) -> Any:
         """Return the rows in their given order, maybe as a read-only view."""
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
-        """Return calls that search for whatever single query this buffer then holds."""
-        return [lambda: self.search(query, roster, collector)]
+        """Return calls that search for whatever single query this buffer then holds, if there are
+        any quicker than `search`."""
+        return []
 
     def guess(self, queries: Any, k: int, pilot: Pilot) -> Array | None:
         """Estimate from above each query's k-th distance, if that is worth its cost."""

@@ -33,7 +33,8 @@ from nearkin.metrics.norms import (
     padding,
     strand_values,
 )
-from nearkin.search.mapping import is_mapped, native
+from nearkin.search.forms import native
+from nearkin.search.mapping import is_mapped
 from nearkin.search.rosters import scattered
 from nearkin.search.screens import QUERY_SPACING, ChebyshevGrid, EuclideanGrid, ManhattanGrid
 
@@ -43,7 +44,7 @@ SCREENS: dict[type, tuple[Any, Any]] = {
     Chebyshev: (ChebyshevGrid, np.int32),
 }
 WIDTHS = range(4, 1 << 15)  # narrower codes save nothing; wider ones overflow 32-bit totals
-SAMPLE_ROWS = 256
+SAMPLE_ROWS = 7 * 36
 
 
 @kernel
@@ -98,13 +99,23 @@ def encode_queries(
             codes[query, axis] = (127 - np.int64(codes[query, axis])) // QUERY_SPACING & 255
 
 
+def _are_whole(sample: Array) -> bool:
+    return sample.dtype == np.uint8 or all(
+        (part == np.rint(part)).all() for part in (sample[0], sample)
+    )
+
+
 def _lay_out(sample: Array) -> tuple[Array, float]:
     """Choose the grid's origin and its steps per unit."""
-    columns = np.sort(sample.T.astype(np.float64, order="C"), axis=1)
-    tail = len(sample) // 64
-    lowest, low, high, highest = (columns[:, rank] for rank in (0, tail, -1 - tail, -1))
+    # The middling extreme of a few parts of the sample leaves out about a fiftieth of each tail.
+    count = min(max(len(sample) // 32, 1), 7)
+    parts = sample[: len(sample) // count * count].reshape(-1, count, sample.shape[1])
+    lows, highs = (
+        np.sort(each, axis=0).astype(np.float64) for each in (parts.min(0), parts.max(0))
+    )
+    lowest, low, high, highest = lows[0], lows[count // 2], highs[count // 2], highs[-1]
     span = float((highest - lowest).max())
-    if span <= 255 and (columns == np.rint(columns)).all():
+    if span <= 255 and _are_whole(sample):
         scale = 1.0  # small integers lose nothing
     else:
         span = min(span, 3 * float((high - low).max())) or span
@@ -128,7 +139,8 @@ class Grid:
         self.screen_class, self.word = SCREENS[type(self.norm)]
         self.origin, self.scale = np.zeros(self.width + -self.width % STRANDS), 1.0
         sample, _ = metric.coordinates(native(rows[scattered(len(rows), SAMPLE_ROWS)]))
-        self.is_copy = not metric.transforms and bool((sample == sample.clip(0, 255).round()).all())
+        is_whole = not metric.transforms and _are_whole(sample)
+        self.is_copy = is_whole and bool(sample.min() >= 0 and sample.max() <= 255)
         if not self.is_copy:
             self.origin[: self.width], self.scale = _lay_out(sample)
         shape = (len(rows), len(self.origin))

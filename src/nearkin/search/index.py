@@ -13,7 +13,7 @@ from nearkin.metrics.names import MetricName, make_metric
 from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
 from nearkin.search.neighbourhoods import Neighbourhoods
-from nearkin.search.planner import ALGORITHMS, check_device
+from nearkin.search.planner import ALGORITHMS, USUAL_K, check_device
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
@@ -42,7 +42,7 @@ class Index(Searchable):
         `w` for "minkowski", `V` for "seuclidean", `VI` or `V` for "mahalanobis", or the keyword
         arguments of a callable. Variances that are left out are taken from X.
     algorithm : {"auto", "kd_tree", "brute"}, default="auto"
-        "auto" tries both on a sample of X. The choice affects only speed.
+        "auto" weighs both for the queries at hand. The choice affects only speed.
     device : str, default="cpu"
         "cuda", or such as "cuda:1", scans on an NVIDIA GPU, with the same answers.
     n_jobs : int, optional
@@ -96,6 +96,7 @@ class Index(Searchable):
 
     @property
     def algorithm(self) -> str:
+        self.build()
         return self._store.segments[0].engine.name if len(self) else "brute"
 
     @property
@@ -106,6 +107,11 @@ class Index(Searchable):
     @property
     def rows(self) -> Any:
         return self._store.contents()[0]
+
+    def build(self) -> Self:
+        """Build now the tree or the codes that would otherwise wait for the first two queries."""
+        self._store.plan()
+        return self
 
     def add(self, X: Any) -> Array:
         if isinstance(self.metric, PrecomputedMetric):
@@ -131,33 +137,33 @@ class Index(Searchable):
             store.n_jobs = n_jobs
 
     def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
-        if type(queries) is np.ndarray and len(queries) == 1:
+        if type(queries) is np.ndarray and len(queries) == 1 and self._store.is_planned:
             search = self._store.shelf.borrow(k, lambda: self.single_search(Wanted(k, k), k))
             search.run(queries)
             found = search.collector.distances[:, :k].copy(), search.collector.ids[:, :k].copy()
             self._store.shelf[k] = search
             return found
         own_ids = self.ids if queries is None else NO_IDS
-        return self._store.searcher().nearest(
-            self._or_rows(queries, k + (queries is None)), k, own_ids
-        )
+        rows = self._or_rows(queries, k + (queries is None))
+        return self._store.searcher(rows.shape[0], k).nearest(rows, k, own_ids)
 
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         rows = self._or_rows(queries)
-        found = self._store.searcher().within(rows, as_radii(radius, rows.shape[0]))
+        radii = as_radii(radius, rows.shape[0])
+        found = self._store.searcher(len(radii), USUAL_K).within(rows, radii)
         return found.without(self.ids) if queries is None else found
 
     def count_within(self, queries: Any, radius: ArrayLike) -> Array:
-        return self._store.searcher().count_within(queries, as_radii(radius, queries.shape[0]))
+        radii = as_radii(radius, queries.shape[0])
+        return self._store.searcher(len(radii), USUAL_K).count_within(queries, radii)
 
     def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
-        self._store.searcher().visit(
-            self._or_rows(queries, min(k, len(self))), k, with_ties, use, most
-        )
+        rows = self._or_rows(queries, min(k, len(self)))
+        self._store.searcher(rows.shape[0], k).visit(rows, k, with_ties, use, most)
 
     def single_search(self, wanted: Wanted, copies: int) -> SingleSearch:
         """Prepare for one dense query at a time, until rows are added or removed."""
-        return SingleSearch(self._store.searcher(), self.n_features, wanted, copies)
+        return SingleSearch(self._store.searcher(1, wanted.k), self.n_features, wanted, copies)
 
     def leaders(self) -> Array | None:
         return self._store.leaders()

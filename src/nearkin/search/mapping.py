@@ -1,6 +1,5 @@
 """Rows in a read-only memory map, which an index reads in place."""
 
-import functools
 import mmap
 import os
 import threading
@@ -9,83 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, methods
+from nearkin._runtime.jit import Array
 
-NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
+
+def root_of(array: Any) -> Any:
+    """Return the array of which this one is a view."""
+    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 def _memmap_under(array: Any) -> np.memmap[Any, Any] | None:
-    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
-        array = array.base
-    return array if isinstance(array, np.memmap) and array.mode == "r" else None
+    root = root_of(array)
+    return root if isinstance(root, np.memmap) and root.mode == "r" else None
 
 
 def is_mapped(rows: Any) -> bool:
     """Tell whether this is a view of a file that the process has opened for reading only."""
     return _memmap_under(rows) is not None
-
-
-def is_native(rows: Array) -> bool:
-    flags = rows.flags
-    return rows.dtype in NATIVE and flags.c_contiguous and flags.aligned
-
-
-def native(rows: Array) -> Array:
-    """Return rows as kernels take them. A mapped array may have any type or order, so only a
-    block of it at a time should come here."""
-    if is_native(rows):
-        return rows
-    is_exact = np.can_cast(rows.dtype, np.float32)
-    dtype = rows.dtype if rows.dtype in NATIVE else np.float32 if is_exact else np.float64
-    return rows.astype(dtype, order="C")
-
-
-@methods
-class Widening(NamedTuple):
-    """A measure for rows that are not `native`. It copies each to float64 first."""
-
-    measure: Any
-    scratch: Array
-    table: Array  # for `Decoding`
-
-    def widened(self, value: Any) -> float:
-        return value
-
-    def distance(self, query: Array, row: Array) -> float:
-        for axis in range(len(row)):
-            self.scratch[axis] = self.widened(row[axis])
-        return self.measure.distance(query, self.scratch)
-
-    def radius(self, distance: float) -> float:
-        return self.measure.radius(distance)
-
-
-@methods
-class Decoding(Widening):
-    """Numba has no float16, so its values come as bits, and are looked up."""
-
-    def widened(self, value: Any) -> float:
-        return self.table[value]
-
-
-@functools.cache
-def _halves() -> Array:
-    with np.errstate(invalid="ignore"):
-        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
-
-
-def measurable(rows: Array, measure: Any) -> tuple[Array, Any]:
-    """Return stored rows and their measure, as a kernel on one thread can use them."""
-    if is_native(rows):
-        return rows, measure
-    is_half = rows.dtype == np.float16
-    reader = (Decoding if is_half else Widening)(measure, np.empty(rows.shape[1]), _halves())
-    return rows.view(np.uint16) if is_half else rows, reader
-
-
-def held(rows: Array) -> Array:
-    """Return rows that their owner cannot change: a mapped file as it is, or else a copy."""
-    return frozen(rows if is_mapped(rows) else rows.copy())
 
 
 class _RandomAdvice:

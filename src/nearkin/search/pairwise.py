@@ -8,8 +8,8 @@ from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import spans
 from nearkin.metrics.base import Metric
 from nearkin.metrics.general import GeneralMetric
-from nearkin.search.engine import Engine
-from nearkin.search.mapping import held
+from nearkin.search.engine import WHOLE, Engine
+from nearkin.search.forms import held
 
 ROWS_PER_BLOCK = 1024
 
@@ -37,14 +37,14 @@ class PairwiseEngine(Engine):
 
     def __init__(self, rows: Any, metric: Metric) -> None:
         self.metric, self.count = metric, rows.shape[0]
-        self.stored = held(rows) if isinstance(rows, np.ndarray) else rows.copy()
+        self.stored = held(rows, 1) if isinstance(rows, np.ndarray) else rows.copy()
         # Python functions hold the GIL, and may not be safe on threads: they count as free.
         self.cost = {"callable": 0, "precomputed": 1}.get(metric.name, rows.shape[1]) * self.count
 
     def rows(self) -> Any:
         return self.stored if isinstance(self.stored, np.ndarray) else self.stored.copy()
 
-    def search(self, queries: Any, roster: Any, collector: Any, stride: int = 1) -> None:
+    def search(self, queries: Any, roster: Any, collector: Any, span: slice = WHOLE) -> None:
         if isinstance(self.metric, GeneralMetric):
             for block in spans(self.count, ROWS_PER_BLOCK):
                 distances = self.metric.between(queries, self.stored[block])

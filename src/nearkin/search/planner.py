@@ -1,4 +1,8 @@
-"""Choosing the engine for a set of rows. Where it is a contest, both are tried on a sample."""
+"""Choosing the engine for a set of rows.
+
+Codes and trees take longer to build than a few queries take without them. So rows start out in a
+*draft*, a plain scan of their copy, and are planned for once the queries are known.
+"""
 
 import math
 import re
@@ -9,32 +13,20 @@ import numpy as np
 from nearkin._runtime.extras import needs_extra
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import row_blocks, run_all
-from nearkin._runtime.simd import REGISTER_BYTES
 from nearkin.metrics.base import Metric
 from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
-from nearkin.metrics.norms import Power
-from nearkin.search.coded_tree import tree_blocks
-from nearkin.search.collectors import Wanted, nearest_collector
+from nearkin.search.costs import MANY, Job
 from nearkin.search.engine import Engine
-from nearkin.search.grid import SCREENS, Grid
-from nearkin.search.mapping import is_mapped, native
+from nearkin.search.grid import SCREENS
+from nearkin.search.mapping import is_mapped
 from nearkin.search.pairwise import PairwiseEngine
-from nearkin.search.rosters import Numbered, scattered
-from nearkin.search.scan import BitScanEngine, ScanEngine, direct_cost, grid_cost, measuring_cost
+from nearkin.search.scan import BitScanEngine, ScanEngine
 from nearkin.search.tree import TreeEngine
-from nearkin.search.tree_query import SCAN, Log
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
-NARROW = 3  # with so few columns a tree cannot visit many leaves
-FEW_ROWS = 1024  # either engine answers in about a microsecond
-PROBES = 32
-USUALLY_MEASURED = 80  # rows, by a scan, in the time that all its fixed costs take
-CACHE_BYTES = 1 << 20
-TREE_BONUS = 1.2  # in a near draw the tree wins, since it answers single queries far sooner
-GROWTH = 8  # from one sample to the next, and from the last to all the rows
-SAMPLE_VALUES = 1 << 21
-NEAREST = Wanted(2, 2)  # in an eighth of the rows, as far out as a usual k reaches in all of them
+USUAL_K = 10
+TREE_BONUS = 1.2  # in a lasting near draw the tree wins, since it answers single queries far sooner
 
 
 def check_device(device: object) -> None:
@@ -58,25 +50,38 @@ def make_engine(
     if algorithm == "kd_tree" and scans_only:
         what = "sparse rows" if is_sparse else f"the {metric.name} metric"
         raise ValueError(f"A KD-tree cannot search with {what}. Use algorithm='auto'.")
+    if algorithm == "kd_tree":
+        return TreeEngine(rows, metric, n_jobs, Job(rows, metric, MANY, USUAL_K).guessed_tree())
     if is_general:
         return PairwiseEngine(rows, metric)
     if is_sparse:
         from nearkin.search.sparse import SparseEngine  # SciPy's sparse module is slow to import
 
         return SparseEngine(rows, metric)
-    if algorithm != "kd_tree" and _are_bits(rows, metric, n_jobs):
+    if _are_bits(rows, metric, n_jobs):
         return BitScanEngine(rows, metric, n_jobs)
-    if algorithm == "brute" or scans_only:
-        return ScanEngine(rows, metric, n_jobs)
-    count, width = rows.shape
-    cost = _tree_cost(min(2 ** min(width, 16), count / 16), rows, metric)
-    if algorithm == "auto" and width > NARROW:
-        if count <= FEW_ROWS:
-            return ScanEngine(rows, metric, n_jobs)
-        cost, scan_cost = _sampled_costs(rows, metric, n_jobs)
-        if scan_cost * TREE_BONUS < cost:
-            return ScanEngine(rows, metric, n_jobs)
-    return TreeEngine(rows, metric, n_jobs, cost)
+    draft = ScanEngine(rows, metric, n_jobs, has_grid=False)
+    draft.is_draft = not scans_only
+    # A file is read while it is known to be whole, and may still be in the page cache.
+    is_urgent = draft.is_draft and is_mapped(rows)
+    return improved(draft, algorithm, MANY, USUAL_K, n_jobs) if is_urgent else draft
+
+
+def improved(draft: Engine, algorithm: str, queries: float, k: int, n_jobs: int | None) -> Engine:
+    """Return the engine that answers so many queries soonest, its building included."""
+    assert isinstance(draft, ScanEngine)
+    rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric
+    job = Job(rows, metric, queries, k)
+    direct, coded = job.direct_scan(), job.coded_scan()
+    if algorithm == "auto" and job.least_for_tree() < min(direct, coded):
+        each, waste = job.sampled(n_jobs)
+        tree = job.tree_building() + queries * each
+        if tree < min(direct, coded + waste) * (TREE_BONUS if queries == MANY else 1):
+            return TreeEngine(rows, metric, n_jobs, each)
+    has_grid = coded < direct or (queries == MANY and coded < math.inf)
+    engine = ScanEngine(rows, metric, n_jobs, True) if has_grid and not draft.grid else draft
+    engine.is_draft = queries < MANY
+    return engine
 
 
 def _gpu_engine(
@@ -107,71 +112,3 @@ def _are_bits(rows: Array, metric: Metric, n_jobs: int | None) -> bool:
         )
 
     return check(slice(8)) and all(run_all(check, row_blocks(rows), n_jobs))
-
-
-def _term_factor(metric: Metric) -> int:
-    return 8 if isinstance(metric.norm, Power) else 1
-
-
-def _tree_cost(leaves: float, rows: Array, metric: Metric) -> float:
-    """Estimate the nanoseconds of a query that scans this many leaves."""
-    leaf = 15 + rows.shape[1] * _term_factor(metric) * (0.5 + 32 / REGISTER_BYTES)
-    # Unlike a scan, a tree waits for memory once it outgrows the cache.
-    waiting = min(max(rows.nbytes / CACHE_BYTES, 1.0) ** 0.4, 4.0)
-    return 250 + leaves * leaf * waiting
-
-
-def _sampled_costs(rows: Array, metric: Metric, n_jobs: int | None) -> tuple[float, float]:
-    """Estimate the nanoseconds that a query takes in a tree and in a scan."""
-    count, width = rows.shape
-    measuring = USUALLY_MEASURED * measuring_cost(width)
-    direct = measuring + count * direct_cost(width, rows.dtype) * _term_factor(metric)
-    scan = measuring + count * grid_cost(width) if Grid.suits(metric, width) else direct
-
-    size = min(count // GROWTH, SAMPLE_VALUES // width)
-    sample, probes = _sample(rows, max(size // GROWTH, 128))
-    leaves, all_leaves = _leaves_scanned(sample, probes, metric, n_jobs)
-    exponent = 1.0
-    if leaves < 0.9 * all_leaves or len(sample) * width < 1 << 14:  # or there is no hope for it
-        fewer_leaves, fewer_rows = leaves, len(sample)
-        sample, probes = _sample(rows, max(size, 512))
-        leaves, _ = _leaves_scanned(sample, probes, metric, n_jobs)
-        exponent = math.log(leaves / fewer_leaves) / math.log(len(sample) / fewer_rows)
-    # The growth slows as a tree gets deeper.
-    tree = _tree_cost(
-        leaves * (count / len(sample)) ** (0.8 * min(max(exponent, 0.1), 1.0)), rows, metric
-    )
-    if is_mapped(rows):
-        tree *= len(tree_blocks(rows)) ** 0.5
-    if scan < direct and scan < tree < 2 * direct:
-        scan += _waste(sample, probes, metric) * count * measuring_cost(width)
-    return tree, min(scan, direct)
-
-
-def _sample(rows: Array, size: int) -> tuple[Array, Array]:
-    """Return some rows, and others to query them with."""
-    places = scattered(len(rows), size + PROBES)
-    probes = scattered(len(places), PROBES)
-    return native(rows[np.delete(places, probes)]), native(rows[places[probes]])
-
-
-def _leaves_scanned(
-    sample: Array, probes: Array, metric: Metric, n_jobs: int | None
-) -> tuple[float, int]:
-    """Count the leaves that a query scans in a tree of the sample, and all its leaves."""
-    engine, log = (
-        TreeEngine(sample, metric, n_jobs, 0.0),
-        Log(np.zeros(3, np.int64), np.empty((0, 3))),
-    )
-    engine.search(probes, Numbered(), nearest_collector(len(probes), NEAREST), log=log)
-    return float(log.counts[SCAN] / len(probes)), (len(engine.tree.nodes) + 1) // 2
-
-
-def _waste(sample: Array, probes: Array, metric: Metric) -> float:
-    """Estimate the share of rows that the grid is too coarse to rule out."""
-    engine, batch = ScanEngine(sample, metric, 1), metric.queries(probes)
-    first, second = (nearest_collector(len(probes), NEAREST) for _ in range(2))
-    engine.search(probes, Numbered(), first)
-    second.bounds[:] = first.bounds
-    done, in_vain = engine.search_codes(batch, Numbered(), second, 1)
-    return in_vain / (done * len(probes))

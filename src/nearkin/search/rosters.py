@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, kernel, methods
+from nearkin._runtime.jit import Array, frozen, helper, kernel, methods, signed
 from nearkin.search.mapping import is_mapped
 
 GOLDEN = 0.6180339887498949
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+FEWEST_TO_GROUP = 256  # rows
 COPIES_WORTH_GROUPING = 2  # other copies of the average row
 
 
@@ -42,28 +44,51 @@ class Listed(NamedTuple):
                 left -= 1
 
 
+@helper
+def _hash(row: Array) -> int:
+    """No word waits for the one before, so the loop runs in vectors."""
+    total = np.uint64(0)
+    for column in range(len(row)):
+        mixed = (np.uint64(row[column]) + np.uint64(column + 1) * MIXER) * MIXER
+        total += (mixed ^ mixed >> np.uint64(32)) * MIXER
+    return signed((total ^ total >> np.uint64(32)) * MIXER >> np.uint64(24))
+
+
+@helper
+def _differ(row: Array, other: Array) -> bool:
+    if row[0] != other[0]:
+        return True
+    differences = 0
+    for column in range(len(row)):
+        differences += row[column] != other[column]
+    return differences > 0
+
+
 @kernel
 def _number_rows(words: Array, table: Array, groups: Array, firsts: Array) -> int:
     """Number the distinct rows in order of appearance, through a hash table of those numbers."""
     distinct = 0
     for row in range(len(words)):
-        mixed = np.uint64(0)
-        for column in range(words.shape[1]):
-            mixed = (mixed ^ words[row, column]) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(32)
-        slot = np.int64(mixed) & (len(table) - 1)
-        while table[slot] >= 0:
-            differences = 0
-            for column in range(words.shape[1]):
-                differences += words[row, column] != words[firsts[table[slot]], column]
-            if not differences:
-                break
+        slot = _hash(words[row]) & (len(table) - 1)
+        while table[slot] >= 0 and _differ(words[row], words[firsts[table[slot]]]):
             slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
             table[slot], firsts[distinct] = distinct, row
             distinct += 1
         groups[row] = table[slot]
     return distinct
+
+
+@kernel
+def counting_order(keys: Array, starts: Array, order: Array) -> None:
+    """Sort places by their keys, stably. `starts` comes as zeros, and leaves as the keys' ends."""
+    for key in keys:
+        starts[key + 1] += 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    for place in range(len(keys)):
+        order[starts[keys[place]]] = place
+        starts[keys[place]] += 1
 
 
 def _fingerprints(rows: Any) -> Array:
@@ -103,12 +128,15 @@ def _fractions() -> Array:
 def group_copies(rows: Any) -> tuple[Array, Array] | None:
     """Return `group_rows`, if a sample shows many copies."""
     count = rows.shape[0]
-    if count < 64:
+    if count < FEWEST_TO_GROUP:
         return None
     # Truly random places, since copies often stand side by side.
     places = np.sort((_fractions()[: 4 * math.isqrt(count)] * count).astype(np.int64))
-    places = places[np.diff(places, append=count) > 0]
-    sizes = np.bincount(group_rows(rows[places])[0])
+    places = places[1:][places[1:] > places[:-1]]
+    groups, firsts = group_rows(rows[places])
+    if len(firsts) == len(places):
+        return None
+    sizes = np.bincount(groups)
     if is_mapped(rows) and len(sizes) > len(places) / 8:  # the distinct rows would go into memory
         return None
     chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2

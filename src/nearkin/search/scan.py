@@ -1,151 +1,259 @@
-"""Engines that screen every row: by byte codes, by direct differences, or by packed bits."""
+"""Engines that screen every row, each by the quickest screen that rules enough of them out."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, bind, frozen
-from nearkin._runtime.pool import row_blocks, run_all, spans
-from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES
+from nearkin._runtime.jit import Array, bind, frozen, kernel
+from nearkin._runtime.pool import row_blocks, run_all
+from nearkin._runtime.simd import HAS_BYTE_DOT, convert, store_first
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
-from nearkin.search.engine import Engine, Pilot
-from nearkin.search.grid import Grid, encode_queries
-from nearkin.search.mapping import is_mapped, is_native, measurable, native, scattered_reads
+from nearkin.metrics.norms import STRANDS, Power, strand_values
+from nearkin.search.collectors import NO_ID, Wanted, nearest_collector, within_collector
+from nearkin.search.engine import WHOLE, Engine, Pilot
+from nearkin.search.forms import held, is_native, measurable, native, native_type
+from nearkin.search.grid import SCREENS, Grid, encode_queries
+from nearkin.search.mapping import is_mapped, scattered_reads
+from nearkin.search.ranking import Levels, rows_to_rank
+from nearkin.search.rosters import Numbered
 from nearkin.search.screens import HammingScreen, JaccardScreen, direct_screen
-from nearkin.search.sweep import group_queries, singly, sweep
+from nearkin.search.sweep import ENDLESS, Stretch, sweep
+from nearkin.search.tiles import TILE_QUERIES, Tiles, group_queries, row_cost, singly
 
 BYTES_PER_CALL = 1 << 22  # of rows: enough to hide Python, few enough to notice Ctrl-C
+RANKED_BYTES = 1 << 25
 SAMPLE_STRIDE = 31  # a prime, since rows often repeat a pattern of some round length
-FEWEST_TO_SAMPLE = 4096
-
-
-def grid_cost(width: int) -> float:
-    """Estimate the nanoseconds that the byte screen takes for a pair of rows."""
-    return (width * (1 if HAS_BYTE_DOT else 2) + 16) * 0.14 / REGISTER_BYTES
-
-
-def direct_cost(width: int, dtype: np.dtype) -> float:
-    return (width + 2) * (1.2 if dtype == np.float64 else 0.6) / REGISTER_BYTES
+FEWEST_TO_NARROW = 48  # queries, which earn back converting the rows to float32
+PROBES = 8
+WORTH_PROBING = 500_000  # nanoseconds that a screen would waste if it ruled out nothing
 
 
 def measuring_cost(width: int) -> float:
+    """Estimate the nanoseconds that measuring a pair of rows takes."""
     return 6 + width * 0.1
 
 
-def _held(rows: Array, n_jobs: int | None) -> Array:
-    if is_mapped(rows):
-        return rows
-    copy = np.empty_like(rows)
-    run_all(lambda block: np.copyto(copy[block], rows[block]), row_blocks(rows), n_jobs)
-    return frozen(copy)
+def grid_cost(queries: float, width: int) -> float:
+    """Estimate the nanoseconds that a row takes to meet some queries, by its codes."""
+    return row_cost(queries, -(-width // 4), 4) * (1 if HAS_BYTE_DOT else 2)
+
+
+def direct_cost(queries: float, width: int, dtype: np.dtype, metric: Metric) -> float:
+    """Do `grid_cost` for direct differences."""
+    is_wide = dtype == np.float64 or metric.transforms
+    is_narrowed = is_wide and queries >= FEWEST_TO_NARROW and type(metric.norm) in SCREENS
+    screening = row_cost(queries, width, 8 if is_wide and not is_narrowed else 4)
+    converting = (is_narrowed + metric.transforms) * (width * 0.4 + 4) * math.ceil(queries / 512)
+    return screening * (8 if isinstance(metric.norm, Power) else 1) + converting
+
+
+class Screening(NamedTuple):
+    """One way to screen a batch of queries."""
+
+    groups: Tiles
+    measure: Any
+    operands: Array
+    part: Callable[[slice], tuple[Any, Array]]  # gives some rows' screen, and those rows
+    row_bytes: int  # that the screen reads
+    is_in_place: bool = True  # or `part` converts the rows, those between the strides too
+    tolerable_waste: float = math.inf  # the share of pairs measured in vain at which to give up
+    reading: AbstractContextManager[None] = nullcontext()
 
 
 class SamplingEngine(Engine):
-    batch_step = TILE_BYTES // 4
+    batch_step = TILE_QUERIES
+    is_divisible = True
+
+    @abstractmethod
+    def _screenings(self, queries: Array, collector: Any) -> Iterator[Screening]:
+        """Yield ever finer screenings. The last tolerates any waste."""
 
     def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
         """Take the distance in a sample that holds k of all rows about 998 times in 1000.
 
         This also takes the sting out of sorted rows, each of which would beat the one before.
         """
-        if self.count < max(FEWEST_TO_SAMPLE, 4 * k):
+        is_short = self.count * len(queries) < 1 << 14
+        if is_short or self.count <= (rows_to_rank(k) * 3 // 2 if len(queries) > 16 else 16 * k):
             return None
         usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
-        return pilot(
-            queries, min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1)), SAMPLE_STRIDE
-        )
+        rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
+        return pilot(queries, rank, SAMPLE_STRIDE) if self.count > SAMPLE_STRIDE * rank else None
+
+    def search(self, queries: Array, roster: Any, collector: Any, span: slice = WHOLE) -> None:
+        start, stop, stride = span.indices(self.count)
+        for screening in self._screenings(queries, collector):
+            with screening.reading:
+                start = self._sweep(screening, range(start, stop, stride), roster, collector)[0]
+            if start >= stop:
+                return
+
+    def _sweep(
+        self,
+        screening: Screening,
+        rows: range,
+        roster: Any,
+        collector: Any,
+        patience: int = ENDLESS,
+    ) -> tuple[int, int]:
+        """Go on until the screen proves too coarse. Return the next row, and the pairs wasted."""
+        groups, measure, operands, part, row_bytes, is_in_place, tolerable_waste, _ = screening
+        start, stride, room, in_vain = rows.start, rows.step, collector.room(), 0
+        most = max(1, BYTES_PER_CALL // row_bytes // (1 if is_in_place else stride))
+        size = min(most, max(1024, 65536 // len(operands)))
+        is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
+        if is_new and type(groups) is Tiles:
+            size = min(
+                rows_to_rank(room) * 3 // 2, most * RANKED_BYTES // BYTES_PER_CALL, len(rows)
+            )
+            groups = groups._replace(levels=Levels.of(size, room, groups.words.dtype))
+        # While the bounds are new, many rows pass that later would not.
+        allowance = 128 + 2 * min(room, self.count)
+        while start < rows.stop:
+            stop = min(start + size * stride, rows.stop)
+            screen, stored = part(slice(start, stop))
+            stretch = Stretch(stored, start, stride)
+            in_vain += sweep(
+                screen, groups, measure, operands, stretch, roster, collector, patience
+            )
+            done = -(-(stop - rows.start) // stride)
+            groups, start, size = screening.groups, rows.start + done * stride, min(3 * done, most)
+            if in_vain > min(patience, len(operands) * (allowance + tolerable_waste * done)):
+                break
+        return start, in_vain
 
 
 class ScanEngine(SamplingEngine):
-    def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
+    """Screens by byte codes, if it has them, then in float32, and then in the rows' own type."""
+
+    def __init__(self, rows: Array, metric: Metric, n_jobs: int | None, has_grid: bool) -> None:
         self.metric, (self.count, self.width) = metric, rows.shape
-        self.dtype = native(rows[:1]).dtype
-        self.grid = Grid(rows, metric, n_jobs) if Grid.suits(metric, self.width) else None
-        self.stored = self.grid.codes if self.grid and self.grid.is_copy else _held(rows, n_jobs)
+        self.dtype = native_type(rows.dtype)
+        has_grid = has_grid and Grid.suits(metric, self.width)
+        self.grid = Grid(rows, metric, n_jobs) if has_grid else None
+        is_coded = self.grid is not None and self.grid.is_copy
+        self.stored = self.grid.codes if self.grid and is_coded else held(rows, n_jobs)
         # Rows that are their own codes are read from end to end.
-        self.scattered_reads = scattered_reads(None if self.grid and self.grid.is_copy else rows)
-        direct = direct_cost(self.width, self.dtype)
-        self.cost = self.count * (grid_cost(self.width) if self.grid else direct)
-        self.tolerable_waste = direct / measuring_cost(self.width)
+        self.scattered_reads = scattered_reads(None if is_coded else rows)
+        self.has_served_well = False  # the grid, for the latest batch
+        self.direct_cost = direct_cost(512, self.width, self.dtype, metric) / 512
+        self.cost = self.count * (
+            grid_cost(512, self.width) / 512 if has_grid else self.direct_cost
+        )
 
     def rows(self) -> Array:
         return self.stored[:, : self.width].astype(self.dtype, copy=False)
 
-    def search(self, queries: Array, roster: Any, collector: Any, stride: int = 1) -> None:
-        batch = self.metric.queries(queries)
-        with self.scattered_reads:
-            done = self.search_codes(batch, roster, collector, stride)[0] if self.grid else 0
-        if done < self.count:
-            self._search_directly(batch, done, roster, collector, stride)
-
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
-        if self.grid is None or self.metric.transforms or is_mapped(self.stored):
-            return super().steps(query, roster, collector)
+        is_long = self.count * self.width > BYTES_PER_CALL
+        if self.grid is None or self.metric.transforms or is_mapped(self.stored) or is_long:
+            return []
         batch = self.metric.queries(query)
         screen, words, encoding = self.grid.prepare(batch)
-        rows, measure = self.stored, self.metric.measure
-        scanning = screen, singly(words), measure, batch.operands, rows, 0, 1, roster, collector
-        return [bind(encode_queries, *encoding), bind(sweep, *scanning)]
+        scanning = singly(words), self.metric.measure, batch.operands, Stretch(self.stored, 0, 1)
+        return [
+            bind(encode_queries, *encoding),
+            bind(sweep, screen, *scanning, roster, collector, ENDLESS),
+        ]
 
-    def search_codes(
-        self, batch: Queries, roster: Any, collector: Any, stride: int
-    ) -> tuple[int, int]:
-        """Go on until the grid proves too coarse. Return the rows done and the pairs wasted."""
+    def waste(self, queries: Array, collector: Any) -> float:
+        """Try the grid on a few queries, and return the share of the pairs that pass in vain.
+
+        The try stops early at a share that is not tolerable.
+        """
+        probes = slice(0, PROBES * max(1, len(queries) // PROBES), max(1, len(queries) // PROBES))
+        bounds, room = collector.bounds[probes].copy(), collector.room()
+        if room == NO_ID:
+            scratch: Any = within_collector(bounds, 0)
+        else:
+            scratch = nearest_collector(len(bounds), Wanted(room, room))._replace(bounds=bounds)
+        screening = self._by_codes(self.metric.queries(queries[probes]), in_tiles=True)
+        rows = range(0, self.count, 1 + self.count // rows_to_rank(room))
+        pairs = len(rows) * len(bounds)
+        patience = int(screening.tolerable_waste * pairs)
+        return self._sweep(screening, rows, Numbered(), scratch, patience)[1] / pairs
+
+    def _screenings(self, queries: Array, collector: Any) -> Iterator[Screening]:
+        batch, measuring = self.metric.queries(queries), measuring_cost(self.width)
+        if self.grid:
+            at_stake = len(queries) * min(self.count, rows_to_rank(collector.room())) * measuring
+            is_trusted = self.has_served_well or at_stake < WORTH_PROBING or len(queries) < 32
+            if is_trusted or self.waste(queries, collector) < self.direct_cost / measuring:
+                self.has_served_well = True
+                yield self._by_codes(batch)
+                self.has_served_well = False
+        words = batch.coordinates
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.stored.dtype.itemsize < 8 and not self.metric.transforms:
+                narrow = words.astype(np.float32)
+                is_exact = native_type(self.stored.dtype) != np.float64
+                if is_exact and ((narrow == words) | (narrow != narrow)).all():
+                    words = narrow
+            may_narrow = words.dtype != np.float32 and type(self.metric.norm) in SCREENS
+            shifted = words - words[0] if may_narrow and len(words) >= FEWEST_TO_NARROW else None
+        if shifted is not None and (reach := abs(shifted).sum(axis=1).max()) < 1e30:
+            # A row within the radius lies within that and `reach` of the origin. Rounding moves
+            # it by a share of both, and the screen's slack covers the share of the radius.
+            rounding = 2.0**-22 * reach / words.shape[1] + 1e-44
+            narrowed = self._directly(batch, shifted.astype(np.float32), words[0], rounding)
+            yield narrowed._replace(tolerable_waste=self.direct_cost / measuring)
+        yield self._directly(batch, words)
+
+    def _by_codes(self, batch: Queries, *, in_tiles: bool = False) -> Screening:
         assert self.grid
         screen, words, encoding = self.grid.prepare(batch)
         encode_queries(*encoding)
-        groups = group_queries(words, -(-self.width // words.itemsize))
         stored, measure = measurable(self.stored, self.metric.measure)
-        start = in_vain = 0
-        # While the bounds are new, many rows pass that later would not.
-        allowance = 128 + 2 * min(collector.room(), self.count)
-        most = max(1, BYTES_PER_CALL // self.width) * stride
-        while start < self.count:
-            stop = start + min(max(3 * start, stride * max(1024, 65536 // len(words))), most)
-            part = screen._replace(words=screen.words[start:stop], biases=screen.biases[start:stop])
-            rows = stored[start:stop]
-            in_vain += sweep(
-                part, groups, measure, batch.operands, rows, start, stride, roster, collector
-            )
-            start += len(rows)
-            if in_vain > len(words) * (allowance + self.tolerable_waste * start / stride):
-                break
-        return start, in_vain
 
-    def _search_directly(
-        self, batch: Queries, start: int, roster: Any, collector: Any, stride: int
-    ) -> None:
-        metric, words = self.metric, batch.coordinates
-        if native(self.stored[:1]).dtype != np.float64 and not metric.transforms:
-            with np.errstate(over="ignore"):
-                narrow = words.astype(np.float32)
-            if np.array_equal(narrow, words, equal_nan=True):
-                words = narrow
-        if self.stored.shape[1] > self.width:
+        def part(span: slice) -> tuple[Any, Array]:
+            own = screen._replace(words=screen.words[span], biases=screen.biases[span])
+            return own, stored[span]
+
+        return Screening(
+            group_queries(words, -(-self.width // words.itemsize), in_tiles=in_tiles),
+            measure,
+            batch.operands,
+            part,
+            self.width,
+            tolerable_waste=self.direct_cost / measuring_cost(self.width),
+            reading=self.scattered_reads,
+        )
+
+    def _directly(
+        self, batch: Queries, words: Array, origin: Array | None = None, rounding: float = 0.0
+    ) -> Screening:
+        """Given an origin, the words are relative to it, and the rows are made so in float32."""
+        metric = self.metric
+        if origin is None and self.stored.shape[1] > self.width:
             words = np.pad(words, ((0, 0), (0, self.stored.shape[1] - self.width)))
-        groups = group_queries(words)
-        is_in_place = is_native(self.stored) and not metric.transforms
-        size = max(1, BYTES_PER_CALL // 8 // self.width) * (stride if is_in_place else 1)
-        for first in range(start, self.count, size):
-            rows = frozen(native(self.stored[first : first + size]))
+
+        def part(span: slice) -> tuple[Any, Array]:
+            rows = frozen(native(self.stored[span]))
             points, error = metric.coordinates(rows)
-            screen = direct_screen(
-                points, metric.norm, error + batch.error, words.dtype, metric.allows_nan
-            )
-            sweep(
-                screen,
-                groups,
-                metric.measure,
-                batch.operands,
-                rows,
-                first,
-                stride,
-                roster,
-                collector,
-            )
+            if origin is not None:
+                narrow = np.empty((len(rows), len(origin)), np.float32)
+                _write_shifted(points, origin, narrow)
+                points = frozen(narrow)
+            error += batch.error + rounding
+            return direct_screen(points, metric.norm, error, words.dtype, metric.allows_nan), rows
+
+        is_in_place = origin is None and is_native(self.stored) and not metric.transforms
+        groups = group_queries(words)
+        return Screening(groups, metric.measure, batch.operands, part, 8 * self.width, is_in_place)
+
+
+@kernel
+def _write_shifted(points: Array, origin: Array, shifted: Array) -> None:
+    width = len(origin)
+    for row in range(len(points)):
+        for axis in range(0, width, STRANDS):
+            gaps = strand_values(points[row], axis, width) - strand_values(origin, axis, width)
+            store_first(shifted[row], axis, convert(gaps, np.float32), width - axis)
 
 
 class BitScanEngine(SamplingEngine):
@@ -160,22 +268,19 @@ class BitScanEngine(SamplingEngine):
             n_jobs,
         )
         self.words = frozen(np.concatenate(parts))
-        self.cost = self.count * grid_cost(self.width // 5)
+        self.cost = self.count * grid_cost(512, self.width // 5) / 512
 
     def rows(self) -> Array:
         return unpack(self.words, self.width).view(np.uint8)
 
-    def search(self, queries: Array, roster: Any, collector: Any, stride: int = 1) -> None:
-        ones = queries != 0
-        words = pack(ones)
-        is_hamming = self.metric.name == "hamming"
-        word = np.int32 if is_hamming else np.int64
-        operands, groups = (
-            np.hstack([words, pack(ones != queries)]),
+    def _screenings(self, queries: Array, collector: Any) -> Iterator[Screening]:
+        ones, is_hamming = queries != 0, self.metric.name == "hamming"
+        words, word = pack(ones), np.int32 if is_hamming else np.int64
+        screen, measure = (HammingScreen, BitHamming) if is_hamming else (JaccardScreen, BitJaccard)
+        yield Screening(
             group_queries(words.view(word)),
+            measure(self.width),
+            np.hstack([words, pack(ones != queries)]),
+            lambda span: (screen(self.words[span].view(word), self.width), self.words[span]),
+            self.words[0].nbytes,
         )
-        measure = (BitHamming if is_hamming else BitJaccard)(self.width)
-        for block in spans(self.count, max(1, BYTES_PER_CALL // self.words[0].nbytes) * stride):
-            rows = self.words[block]
-            screen = (HammingScreen if is_hamming else JaccardScreen)(rows.view(word), self.width)
-            sweep(screen, groups, measure, operands, rows, block.start, stride, roster, collector)

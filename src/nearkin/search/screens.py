@@ -3,7 +3,8 @@
 A screen reads a row as `words`. For one row and a vector of queries it starts a total with `begin`,
 feeds it each word through `advance`, and asks whether it `passes` the queries' limits, which
 `cutoff` derives from a radius. A row within the radius always passes. For a single query the
-lanes hold a row's words instead, and `across` merges them row by row.
+lanes hold a row's words instead, and `across` merges them row by row. A total's `level` passes
+when the total does, and is low for a near row.
 """
 
 import math
@@ -51,6 +52,9 @@ class DirectScreen(NamedTuple):
 
     def across(self, totals: Lanes) -> Lanes:
         return self.norm.fold_rows(totals)
+
+    def level(self, totals: Lanes) -> Lanes:
+        return totals
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return totals <= limits
@@ -100,6 +104,9 @@ class ManhattanGrid(NamedTuple):
     def across(self, totals: Lanes) -> Lanes:
         return sum_by_row(totals)
 
+    def level(self, totals: Lanes) -> Lanes:
+        return totals
+
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return totals <= limits
 
@@ -117,6 +124,9 @@ class ChebyshevGrid(ManhattanGrid):
 
     def across(self, totals: Lanes) -> Lanes:
         return max_by_row(largest_byte(totals))
+
+    def level(self, totals: Lanes) -> Lanes:
+        return largest_byte(totals)
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return largest_byte(totals) <= limits
@@ -156,6 +166,9 @@ class HammingScreen(NamedTuple):
 
     def across(self, totals: Lanes) -> Lanes:
         return sum_by_row(totals)
+
+    def level(self, totals: Lanes) -> Lanes:
+        return totals
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         return totals <= limits

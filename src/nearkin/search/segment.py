@@ -9,8 +9,9 @@ from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.metrics.general import PrecomputedMetric
 from nearkin.search.engine import Engine
-from nearkin.search.mapping import MappedFile, is_mapped, native
-from nearkin.search.rosters import Listed, Numbered, group_copies
+from nearkin.search.forms import native
+from nearkin.search.mapping import MappedFile, is_mapped
+from nearkin.search.rosters import Listed, Numbered, counting_order, group_copies
 
 
 class Segment:
@@ -22,6 +23,7 @@ class Segment:
         self.size: int = rows.shape[0]
         self.first_id = ids if isinstance(ids, int) else int(ids[0])
         self.removed = 0
+        self.was_asked = False
         self.ids = None if isinstance(ids, int) else ids  # grouped by the engine's rows
         self.starts: Array | None = None
         comparable = not isinstance(metric, PrecomputedMetric)
@@ -29,9 +31,10 @@ class Segment:
         self.has_copies = copies is not None
         if copies:
             groups, firsts = copies
-            order = np.argsort(groups, kind="stable").astype(np.int32)
+            order, edges = np.empty(self.size, np.int32), np.zeros(len(firsts) + 2, np.int32)
+            counting_order(groups, edges[1:], order)
             self.ids = order + self.first_id if self.ids is None else self.ids[order]
-            self.starts = np.concatenate([[0], np.bincount(groups).cumsum()], dtype=np.int32)
+            self.starts = edges[:-1]
             rows = native(rows[firsts]) if isinstance(rows, np.ndarray) else rows[firsts]
         self.is_mapped, self.file = is_mapped(rows), MappedFile.under(rows)
         self.engine = make_engine(rows)

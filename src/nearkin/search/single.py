@@ -1,6 +1,7 @@
 """One query at a time. Its search takes a microsecond or two, so set-up is done once and reused."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,11 +35,13 @@ class SingleSearch:
     def __init__(self, searcher: Searcher, width: int, wanted: Wanted, copies: int) -> None:
         self.query = np.zeros((1, width))
         self.collector = nearest_collector(1, wanted)
-        self.steps = [bind(clear, self.collector)]
+        self.steps, query = [bind(clear, self.collector)], frozen(self.query)
         for segment in searcher.segments:
             roster = segment.roster(searcher.removed, copies)
             self.steps += [segment.file.check] if segment.file else []
-            self.steps += segment.engine.steps(frozen(self.query), roster, self.collector)
+            self.steps += segment.engine.steps(query, roster, self.collector) or [
+                partial(searcher.search_segment, segment, query, copies, self.collector)
+            ]
         if type(self.collector) is not FewNearest:
             self.steps.append(lambda: sort_slots(self.collector))
 

@@ -10,7 +10,7 @@ from nearkin._runtime.simd import bits, load, lowest_bit, splat, store
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import padding
 from nearkin.metrics.sparse import SparseNorm, SparseRows, merged_total, sparse_measure, sparse_rows
-from nearkin.search.engine import Engine
+from nearkin.search.engine import WHOLE, Engine
 
 LANES = 32
 
@@ -93,7 +93,7 @@ class SparseEngine(Engine):
     def rows(self) -> Any:
         return self.matrix.copy()
 
-    def search(self, queries: Any, roster: Any, collector: Any, stride: int = 1) -> None:
+    def search(self, queries: Any, roster: Any, collector: Any, span: slice = WHOLE) -> None:
         columns = self.postings.columns
         lists = np.searchsorted(columns, queries.indices).clip(max=len(columns) - 1)
         lists[columns[lists] != queries.indices] = -1

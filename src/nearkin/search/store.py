@@ -4,6 +4,8 @@ A new segment absorbs those before it that are less than `GROWTH` times its size
 rebuilt a logarithmic number of times, and a query visits a logarithmic number of segments.
 """
 
+import os
+import threading
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,10 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
+from nearkin.search.costs import MANY
 from nearkin.search.engine import Engine
-from nearkin.search.mapping import native
-from nearkin.search.planner import make_engine
+from nearkin.search.forms import native
+from nearkin.search.planner import USUAL_K, improved, make_engine
 from nearkin.search.segment import Segment
 from nearkin.search.single import Shelf
 from nearkin.search.validation import MOST_ROWS
@@ -39,6 +42,8 @@ class Store:
         self.count = self.next_id = int(rows.shape[0])
         self.removed = np.zeros(self.count, bool)  # by id; longer than needed once rows are added
         self.shelf = Shelf()  # of what is bound to the present segments
+        self.is_planned = True  # whether no engine is a draft
+        self.locks = Shelf()  # by process
         self.segments = [Segment(rows, 0, metric, self._engine)]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -50,11 +55,24 @@ class Store:
         self.removed = self.removed.copy()  # it may have been loaded read-only
         self.segments = [self._segment(*self._alive([part])) for part in state["segments"]]
 
-    def searcher(self) -> Searcher:
+    def searcher(self, queries: int, k: int) -> Searcher:
         self._check_not_empty()
+        if not self.is_planned:
+            self.plan(queries, k)
         for segment in self.segments:
             segment.check_file()
-        return Searcher(self.segments, self.removed, self.n_jobs)
+        return Searcher(self.segments, self.removed, self.n_jobs, queries)
+
+    def plan(self, queries: float = MANY, k: int = USUAL_K) -> None:
+        """Improve the drafts: for a first call by its size, and for any other once and for all."""
+        # A lock that was held at a fork would never open in the child.
+        with self.locks.setdefault(os.getpid(), threading.Lock()):
+            for segment in self.segments:
+                if segment.engine.is_draft:
+                    expected = MANY if segment.was_asked else queries
+                    engine = improved(segment.engine, self.algorithm, expected, k, self.n_jobs)
+                    segment.engine, segment.was_asked = engine, True
+            self.is_planned = not any(segment.engine.is_draft for segment in self.segments)
 
     def ids(self) -> Array:
         return np.flatnonzero(~self.removed[: self.next_id])
@@ -144,4 +162,6 @@ class Store:
         return Segment(rows, numbering, self.metric, self._engine)
 
     def _engine(self, rows: Any) -> Engine:
-        return make_engine(rows, self.metric, self.algorithm, self.device, self.n_jobs)
+        engine = make_engine(rows, self.metric, self.algorithm, self.device, self.n_jobs)
+        self.is_planned &= not engine.is_draft
+        return engine

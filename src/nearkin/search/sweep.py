@@ -4,171 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import (
-    Array,
-    aligned_empty,
-    helper,
-    kernel,
-    methods,
-    signed,
-    subroutine,
-    unsigned,
-)
-from nearkin._runtime.simd import (
-    FOLDED_ROWS,
-    REGISTER_BYTES,
-    TILE_BYTES,
-    TILE_ROWS,
-    Lanes,
-    bits,
-    convert,
-    lanes_in,
-    load,
-    load_first,
-    lowest_bit,
-    peek,
-    prefetch,
-    splat,
-    stack_array,
-    store,
-)
+from nearkin._runtime.jit import Array, helper, kernel, signed, subroutine, unsigned
+from nearkin._runtime.simd import FOLDED_ROWS, TILE_ROWS, lowest_bit, prefetch, stack_array
 from nearkin.search.screens import limit_for
+from nearkin.search.tiles import HIT_SLOTS, STRIP_ROWS, Hits, Tiles
 
-STRIP_ROWS = 32 * TILE_ROWS
-HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
-FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
 PANEL_BYTES = 1 << 17  # of rows that stay in cache while all the queries pass over them
-FEWEST_FOR_TILES = TILE_BYTES // 64 + 1
+PANEL_ROWS = 3 * FOLDED_ROWS  # whole tiles of either kind
+ENDLESS = 2**62
 
 
-class Hits(NamedTuple):
-    """Rows that passed, each with a bit for every query of the group that it passed for."""
+class Stretch(NamedTuple):
+    """Every `stride`-th of some consecutive rows."""
 
     rows: Array
-    masks: Array
-
-
-@helper
-def _note(hits: Hits, found: int, row: int, mask: int) -> int:
-    hits.rows[unsigned(found)], hits.masks[unsigned(found)] = row, mask
-    return found + (mask != 0)
-
-
-@helper
-def _begin(screen: Any, row: int, words: Array) -> Lanes:
-    return convert(splat(screen.begin(row), lanes_in(words, TILE_BYTES)), words)
-
-
-@methods
-class Tiles(NamedTuple):
-    """Groups of queries, one query to a lane. Six rows at a time meet a group in registers."""
-
-    words: Array  # by group, word and lane
-    limits: Array  # by group and lane
-
-    def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
-        words, lanes = self.words[group], lanes_in(self.words, TILE_BYTES)
-        limits = load(self.limits, group * lanes, lanes)
-        start, stop, stride = strip
-        rows, pitch, last = screen.words, screen.words.shape[1], stop - 1
-        found = 0
-        for r0 in range(start, stop, TILE_ROWS * stride):
-            r1, r2 = min(r0 + stride, last), min(r0 + 2 * stride, last)
-            r3, r4 = min(r0 + 3 * stride, last), min(r0 + 4 * stride, last)
-            r5 = min(r0 + 5 * stride, last)
-            t0, t1, t2 = (
-                _begin(screen, r0, words),
-                _begin(screen, r1, words),
-                _begin(screen, r2, words),
-            )
-            t3, t4, t5 = (
-                _begin(screen, r3, words),
-                _begin(screen, r4, words),
-                _begin(screen, r5, words),
-            )
-            for word in range(len(words)):
-                queries = load(words, word * lanes, lanes)
-                t0 = screen.advance(t0, queries, peek(rows, r0 * pitch + word), limits)
-                t1 = screen.advance(t1, queries, peek(rows, r1 * pitch + word), limits)
-                t2 = screen.advance(t2, queries, peek(rows, r2 * pitch + word), limits)
-                t3 = screen.advance(t3, queries, peek(rows, r3 * pitch + word), limits)
-                t4 = screen.advance(t4, queries, peek(rows, r4 * pitch + word), limits)
-                t5 = screen.advance(t5, queries, peek(rows, r5 * pitch + word), limits)
-            found = _note(hits, found, r0, bits(screen.passes(t0, limits)))
-            found = _note(hits, found, r0 + stride, bits(screen.passes(t1, limits)))
-            found = _note(hits, found, r0 + 2 * stride, bits(screen.passes(t2, limits)))
-            found = _note(hits, found, r0 + 3 * stride, bits(screen.passes(t3, limits)))
-            found = _note(hits, found, r0 + 4 * stride, bits(screen.passes(t4, limits)))
-            found = _note(hits, found, r0 + 5 * stride, bits(screen.passes(t5, limits)))
-        while found and peek(hits.rows, found - 1) > last:  # the last tile repeated a row
-            found -= 1
-        return found
-
-
-@methods
-class Singles(Tiles):
-    """Groups of one query, its words across the lanes: for too few queries to fill a tile."""
-
-    def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
-        start, stop, stride = strip
-        words, limit, found = self.words[group], self.limits[group, 0], 0
-        step = FOLDED_ROWS * stride
-        for first in range(start, stop, step):
-            if stride == 1 and first + step <= stop:  # with constants, this is far tighter code
-                mask = _passing_rows(screen, words, limit, first, 1, FOLDED_ROWS)
-            else:
-                count = min(FOLDED_ROWS, (stop - first + stride - 1) // stride)
-                mask = _passing_rows(screen, words, limit, first, stride, count)
-            while mask:
-                found = _note(hits, found, first + lowest_bit(mask) * stride, 1)
-                mask &= mask - 1
-        return found
-
-
-@helper
-def _passing_rows(
-    screen: Any, words: Array, limit: float, first: int, stride: int, count: int
-) -> int:
-    """Screen up to `FOLDED_ROWS` rows against one query, and return a bit for each that passes."""
-    lanes, pitch = lanes_in(words, REGISTER_BYTES), screen.words.shape[1]
-    limits, zeros = splat(limit, lanes), convert(splat(0, lanes), words)
-    totals = stack_array(lanes_in(words, FOLDED_BYTES), words)
-    begins = stack_array(FOLDED_ROWS, words)
-    for member in range(FOLDED_ROWS):
-        store(totals, member * lanes, zeros)
-        begins[member] = screen.begin(first + min(member, count - 1) * stride)
-    for word in range(0, pitch, lanes):
-        query = load_first(words, word, lanes, pitch - word)
-        for member in range(FOLDED_ROWS):
-            at = (first + min(member, count - 1) * stride) * pitch + word
-            values = convert(load_first(screen.words, at, lanes, pitch - word), words)
-            earlier = load(totals, member * lanes, lanes)
-            store(totals, member * lanes, screen.advance(earlier, query, values, limits))
-            prefetch(screen.words, at + FOLDED_ROWS * pitch)
-    merged = screen.across(load(totals, 0, lanes_in(words, FOLDED_BYTES)))
-    passes = screen.passes(merged + load(begins, 0, FOLDED_ROWS), splat(limit, FOLDED_ROWS))
-    return bits(passes) & ((1 << count) - 1)
-
-
-def singly(words: Array) -> Singles:
-    """Group the queries one by one, without copying their words."""
-    return Singles(words[:, :, None], np.empty((len(words), 1), words.dtype))
-
-
-def group_queries(words: Array, width: int | None = None) -> Tiles:
-    """Lay out queries for `sweep`. Their words from `width` on are padding."""
-    if len(words) < FEWEST_FOR_TILES:
-        return singly(words.copy())
-    words = words[:, :width]
-    count, width = words.shape
-    lanes = TILE_BYTES // words.itemsize
-    whole, groups = count // lanes, -(-count // lanes)
-    tiles = aligned_empty((groups, width, lanes), words.dtype)
-    by_query = tiles.transpose(0, 2, 1)
-    by_query[:whole] = words[: whole * lanes].reshape(whole, lanes, width)
-    by_query[whole:] = 0
-    by_query[whole:, : count - whole * lanes] = words[whole * lanes :]
-    return Tiles(tiles, np.zeros((groups, lanes), words.dtype))
+    first: int  # the engine's number for the first
+    stride: int
 
 
 @subroutine
@@ -177,42 +28,59 @@ def _sift(groups: Tiles, screen: Any, group: int, strip: tuple[int, int, int], h
     return groups.sift(screen, group, strip, hits)
 
 
+@helper
+def _fetch(rows: Array, hits: Hits, found: int) -> None:
+    line = 64 // rows.itemsize
+    for hit in range(found):
+        for column in range(0, min(rows.shape[1], 8 * line), line):
+            prefetch(rows[unsigned(hits.rows[hit])], column)
+
+
 @kernel
 def sweep(
     screen: Any,
     groups: Tiles,
     measure: Any,
     operands: Array,
-    rows: Array,
-    first_row: int,
-    stride: int,
+    stretch: Stretch,
     roster: Any,
     collector: Any,
+    patience: int,
 ) -> int:
-    """Offer every `stride`-th row that passes. Return how many were measured in vain."""
+    """Offer the rows that pass, and return how many were measured in vain.
+
+    Once that is over `patience`, give up and leave the collector incomplete. Groups with room for
+    levels go over the rows twice, and take each query's most promising ones the first time.
+    """
+    rows, first_row, stride = stretch
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
-    lanes, limits = groups.limits.shape[1], groups.limits
+    lanes, limits, is_ranked = groups.limits.shape[1], groups.limits, len(groups.levels.lows) > 0
     for query in range(len(operands)):
         limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
     row_bytes = screen.words.shape[1] * screen.words.itemsize
-    panel = stride * STRIP_ROWS * max(1, PANEL_BYTES // (STRIP_ROWS * row_bytes))
-    line = 64 // rows.itemsize
+    panel = stride * PANEL_ROWS * max(1, PANEL_BYTES // (PANEL_ROWS * row_bytes))
+    # Limits fall fast at first, so early strips are short.
+    unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
     in_vain = 0
-    for panel_start in range(0, len(rows), panel):
-        panel_stop = min(panel_start + panel, len(rows))
-        for group in range(len(limits)):
-            members = len(operands) - group * lanes
-            real = -1 if members >= 64 else (1 << members) - 1
+    for panel_start in range(0, len(rows), len(rows) if is_ranked else panel):
+        panel_stop = len(rows) if is_ranked else min(panel_start + panel, len(rows))
+        for turn in range(len(limits) << is_ranked):
+            group, are_lowest = turn >> is_ranked, is_ranked and turn % 2 == 0
+            members = min(lanes, len(operands) - group * lanes)
+            real = -1 if members == 64 else (1 << members) - 1
+            if are_lowest:
+                _sift(groups, screen, group, (panel_start, panel_stop, stride), hits)
+                groups.mark(-(-len(rows) // stride), collector.room())
             start = panel_start
-            while start < panel_stop:
-                # Limits fall fast at first, so early strips are short.
-                unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
+            while start < panel_stop and in_vain <= patience:
                 length = unit * (1 + (first_row + start) // (unit * pace * stride))
-                stop = min(start + stride * min(length, STRIP_ROWS), panel_stop)
-                found = _sift(groups, screen, group, (start, stop, stride), hits)
-                for hit in range(found):
-                    for column in range(0, min(rows.shape[1], 8 * line), line):
-                        prefetch(rows[unsigned(hits.rows[hit])], column)
+                stop = start + stride * (STRIP_ROWS if is_ranked else min(length, STRIP_ROWS))
+                strip = (start, min(stop, panel_stop), stride)
+                if is_ranked:
+                    found = groups.sift_levels(screen, group, strip, are_lowest, hits)
+                else:
+                    found = _sift(groups, screen, group, strip, hits)
+                _fetch(rows, hits, found)
                 for hit in range(found):
                     row, mask = hits.rows[hit], hits.masks[hit] & real
                     while mask:
@@ -224,7 +92,13 @@ def sweep(
                             in_vain += 1
                             continue
                         roster.present(collector, signed(query), distance, first_row + row)
-                        collector.tighten(query)
-                        limits[group, lane] = limit_for(screen, measure, collector, query)
+                        if not are_lowest:
+                            collector.tighten(query)
+                            limits[group, lane] = limit_for(screen, measure, collector, query)
                 start = stop
+            for member in range(members if are_lowest else 0):
+                collector.settle(group * lanes + member)
+                limits[group, member] = limit_for(
+                    screen, measure, collector, group * lanes + member
+                )
     return in_vain

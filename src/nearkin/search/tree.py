@@ -11,8 +11,10 @@ from nearkin._runtime.simd import opaque, peek
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import Norm
 from nearkin.search.coded_tree import build_coded_tree
-from nearkin.search.engine import Engine, Pilot
-from nearkin.search.mapping import held, is_mapped, measurable, scattered_reads
+from nearkin.search.engine import WHOLE, Engine, Pilot
+from nearkin.search.forms import held, measurable
+from nearkin.search.mapping import is_mapped, scattered_reads
+from nearkin.search.rosters import counting_order
 from nearkin.search.tree_build import LEAF, Tree, build_tree, coordinates_of
 from nearkin.search.tree_query import PACKET, Log, search_tree
 
@@ -38,17 +40,6 @@ def _find_homes(nodes: Array, points: Array, homes: Array) -> None:
 
 
 @kernel
-def _counting_order(keys: Array, starts: Array, order: Array) -> None:
-    for key in keys:
-        starts[key + 1] += 1
-    for key in range(1, len(starts)):
-        starts[key] += starts[key - 1]
-    for place in range(len(keys)):
-        order[starts[keys[place]]] = place
-        starts[keys[place]] += 1
-
-
-@kernel
 def _read_leaves(tree: Tree, rows: Array) -> None:
     width = rows.shape[1]
     for number in range(len(tree.nodes)):
@@ -66,7 +57,7 @@ class TreeEngine(Engine):
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None, cost: float) -> None:
         self.metric, self.count, self.cost = metric, len(rows), cost
         # Unless the leaves hold the rows themselves, these are kept beside them.
-        self.originals = held(rows) if metric.transforms or is_mapped(rows) else None
+        self.originals = held(rows, n_jobs) if metric.transforms or is_mapped(rows) else None
         self.scattered_reads = scattered_reads(self.originals)
         if is_mapped(rows):
             self.tree, self.error = build_coded_tree(rows, metric, n_jobs)
@@ -75,14 +66,19 @@ class TreeEngine(Engine):
             self.tree = build_tree(points, n_jobs)
 
     def search(
-        self, queries: Array, roster: Any, collector: Any, stride: int = 1, log: Log | None = None
+        self,
+        queries: Array,
+        roster: Any,
+        collector: Any,
+        span: slice = WHOLE,
+        log: Log | None = None,
     ) -> None:
         with self.scattered_reads:
             search_tree(*self._arguments(queries), roster, collector, log)
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
         if self.originals is not None:
-            return super().steps(query, roster, collector)
+            return []
         return [bind(search_tree, *self._arguments(query), roster, collector, None)]
 
     def _arguments(self, queries: Array) -> tuple[Tree, Array | None, Norm, Any, Queries, Array]:
@@ -125,5 +121,5 @@ class TreeEngine(Engine):
 
         run_all(find, spans(len(queries), 4 * self.batch_size), n_jobs)
         order = np.empty(len(queries), np.int64)
-        _counting_order(homes, np.zeros(len(nodes) + 1, np.int64), order)
+        counting_order(homes, np.zeros(len(nodes) + 1, np.int64), order)
         return order

@@ -31,7 +31,7 @@ from nearkin._runtime.simd import (
 )
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import STRANDS, strand_values
-from nearkin.search.mapping import native
+from nearkin.search.forms import native
 
 LEAF_SIZE = 32
 LEAF = -1  # in place of an axis

@@ -10,7 +10,8 @@ from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
 from nearkin._runtime.simd import bits, fold_max, larger, load_first
 from nearkin.metrics.base import Metric
-from nearkin.search.mapping import NATIVE, is_mapped, native
+from nearkin.search.forms import NATIVE, native, private_copy
+from nearkin.search.mapping import is_mapped
 
 MOST_ROWS = 2**31 - 2
 CODE_METRICS = ("hamming", "matching")
@@ -105,7 +106,7 @@ def _as_numbers(array: Array, name: str) -> Array:
     if kind in "iu":
         low, high = int(array.min()), int(array.max())
         small = np.uint8 if low >= 0 and high <= 255 else np.float32
-        return array.astype(small if max(-low, high) <= 2**24 else np.float64, order="C")
+        return private_copy(array, small if max(-low, high) <= 2**24 else np.float64)
     if kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     if kind not in "fO":
@@ -114,7 +115,7 @@ def _as_numbers(array: Array, name: str) -> Array:
         )
     try:
         with np.errstate(over="ignore"):
-            return array.astype(np.float32 if array.itemsize <= 4 else np.float64, order="C")
+            return private_copy(array, np.float32 if array.itemsize <= 4 else np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         raise WrongType(f"{name} must hold numbers only: {error}") from error
 

@@ -8,8 +8,8 @@ import numpy as np
 from nearkin._runtime.jit import Array, kernel
 from nearkin.metrics.base import Metric
 from nearkin.search.collectors import NO_ID, Wanted, tie_reach
+from nearkin.search.forms import native
 from nearkin.search.index import Index
-from nearkin.search.mapping import native
 from nearkin.search.neighbourhoods import Neighbourhoods, without_own
 from nearkin.search.ordering import precedes
 from nearkin.search.validation import as_rows, check_domain, is_sparse, largest_magnitude
@@ -32,6 +32,7 @@ class Shard:
             for first_id, part in zip(first_ids, rows, strict=True):  # to name the true row
                 largest_magnitude(part, "X", options["metric"] == "nan_euclidean", 1, first_id)
             raise
+        self.index.build()
         self.starts = np.cumsum([0, *map(len, rows)])
         self.shifts = np.subtract(first_ids, self.starts[:-1])
         self.nbytes = sum(part.nbytes for part in rows) * 5 // 4

@@ -8,10 +8,10 @@ import numpy as np
 from nearkin._runtime.jit import Array, kernel, signed
 from nearkin._runtime.pool import row_blocks, run_all, spans
 from nearkin.metrics.base import Metric, Queries
-from nearkin.search.engine import Engine
+from nearkin.search.engine import WHOLE
+from nearkin.search.forms import measurable, native, native_type
 from nearkin.search.gpu.card import Card, Pairs, Points
 from nearkin.search.grid import encode_queries
-from nearkin.search.mapping import measurable, native
 from nearkin.search.scan import ScanEngine
 from nearkin.search.screens import direct_screen, limit_for
 
@@ -61,11 +61,13 @@ def _rounded(coordinates: Array, dtype: Any) -> tuple[Array, float]:
 class GpuEngine(ScanEngine):
     """The leading blocks of rows stay on the card. Any that do not fit go there for each batch."""
 
+    is_divisible = False
+
     def __init__(self, rows: Array, metric: Metric, device: str, n_jobs: int | None) -> None:
         self.card = Card(device)
-        super().__init__(rows, metric, n_jobs)
-        self.n_jobs, self.has_codes = n_jobs, self.grid is not None and metric.norm.p == 2
-        stored = native(self.stored[:1]).dtype
+        super().__init__(rows, metric, n_jobs, has_grid=metric.norm.p == 2)
+        self.n_jobs, self.has_codes = n_jobs, self.grid is not None
+        stored = native_type(self.stored.dtype)
         self.lanes = np.promote_types(stored, np.float32)
         self.kind = self.lanes if metric.transforms else stored
         self.axes = metric.coordinates(native(rows[:1]))[0].shape[1]
@@ -80,9 +82,10 @@ class GpuEngine(ScanEngine):
         self.batch_size = self.batch_step = min(batch, BLOCK_BYTES // 8 // self.axes)
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
-        return Engine.steps(self, query, roster, collector)
+        return []
 
-    def search(self, queries: Array, roster: Any, collector: Any, stride: int = 1) -> None:
+    def search(self, queries: Array, roster: Any, collector: Any, span: slice = WHOLE) -> None:
+        stride = span.step or 1
         batch = self.metric.queries(queries)
         stored, measure = measurable(self.stored, self.metric.measure)
         coordinates, rounding = _rounded(batch.coordinates, self.lanes)
@@ -95,8 +98,8 @@ class GpuEngine(ScanEngine):
         is_new = np.isinf(collector.bounds).any()
         size = min(2 * collector.room() + 32, self.count) if is_new else self.count
         growth = GROWTH
-        for span, resident in self.blocks:
-            sample = slice(span.start, span.stop, stride)
+        for rows, resident in self.blocks:
+            sample = slice(rows.start, rows.stop, stride)
             block = resident.part(np.s_[::stride]) if resident else self._upload(sample)
             error, start = block.error + asked.error, 0
             screen = direct_screen(coordinates, self.metric.norm, error, self.lanes, False)
@@ -110,7 +113,7 @@ class GpuEngine(ScanEngine):
                 if pairs is None:  # a single row always fits
                     size, growth = max(1, count // 4), 2
                     continue
-                place = stored, span.start + start * stride, stride
+                place = stored, rows.start + start * stride, stride
                 with self.scattered_reads:
                     _offer_pairs(pairs, screen, measure, batch.operands, *place, roster, collector)
                 if pairs.in_vain > TOLERABLE_WASTE * count * len(queries) and count >= 1024:
@@ -145,7 +148,7 @@ class GpuEngine(ScanEngine):
 
         error = max(run_all(convert, row_blocks(rows), self.n_jobs))
         points = Points(self.card.upload(coordinates), error)
-        if self.grid is None or not self.has_codes:
+        if self.grid is None:
             return points
         codes = self.card.upload_codes(self.grid.codes[span] ^ 128)
         return points._replace(codes=codes, biases=self.card.upload(self.grid.biases[span]))

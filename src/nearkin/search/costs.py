@@ -1,0 +1,125 @@
+"""What each engine would take for a job, in nanoseconds on one core. A tree is tried on samples."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array
+from nearkin._runtime.simd import REGISTER_BYTES
+from nearkin.metrics.base import Metric
+from nearkin.metrics.norms import Power
+from nearkin.search.coded_tree import tree_blocks
+from nearkin.search.collectors import Wanted, nearest_collector
+from nearkin.search.forms import native, native_type
+from nearkin.search.grid import Grid
+from nearkin.search.mapping import is_mapped
+from nearkin.search.rosters import Numbered, scattered
+from nearkin.search.scan import ScanEngine, direct_cost, grid_cost, measuring_cost
+from nearkin.search.tree import TreeEngine
+from nearkin.search.tree_query import SCAN, Log
+
+MANY = 1e12  # queries, beside which building is free
+NARROW = 3  # with so few columns a tree cannot visit many leaves
+PROBES = 32
+CACHE_BYTES = 1 << 20
+GROWTH = 8  # from one sample to the next, and from the last to all the rows
+SAMPLE_VALUES = 1 << 21
+
+
+class Job(NamedTuple):
+    rows: Array
+    metric: Metric
+    queries: float
+    k: int
+
+    def _scan(self, row_cost: float) -> float:
+        count, width = self.rows.shape
+        # A pilot and its looser bound come on top of the rows that a tree too would measure.
+        measured = 10 if count < 4096 else 60
+        return count * row_cost + self.queries * (100 + measured * measuring_cost(width))
+
+    def direct_scan(self) -> float:
+        dtype = native_type(self.rows.dtype)
+        return self._scan(direct_cost(self.queries, self.rows.shape[1], dtype, self.metric))
+
+    def coded_scan(self) -> float:
+        count, width = self.rows.shape
+        if not Grid.suits(self.metric, width):
+            return math.inf
+        encoding = (count + self.queries + 512) * (8 + width * (0.25 + self.metric.transforms / 3))
+        return 60_000 + encoding + self._scan(grid_cost(self.queries, width))
+
+    def tree_building(self) -> float:
+        count, width = self.rows.shape
+        levels = math.log2(1 + count / 16)
+        return 40_000 + count * (levels * 2.5 * self._waiting() ** 0.6 + width * 1.5)
+
+    def least_for_tree(self) -> float:
+        """Return the cost of a tree at its best, and of finding out whether it is."""
+        count, width = self.rows.shape
+        if width <= NARROW or count < 2 * PROBES:
+            return 0.0
+        leaves = min(count / 16, 2 + min(width, 16) * (1 + self.k / 16))
+        return 250_000 + 1.2 * self.tree_building() + self.queries * self._tree_query(leaves)
+
+    def guessed_tree(self) -> float:
+        """Estimate a query in a tree, as if the rows filled all their dimensions."""
+        count, width = self.rows.shape
+        return self._tree_query(
+            min((1 + (self.k / 16) ** (1 / width)) ** min(width, 16), count / 16)
+        )
+
+    def sampled(self, n_jobs: int | None) -> tuple[float, float]:
+        """Return the cost of one query in a tree, and what a coarse grid would add to a scan."""
+        count, width = self.rows.shape
+        if width <= NARROW or count < 2 * PROBES:
+            return self.guessed_tree(), 0.0
+        size = min(count // GROWTH, SAMPLE_VALUES // width)
+        sample, probes = self._sample(max(size // GROWTH, 128))
+        leaves, all_leaves = self._leaves_scanned(sample, probes, n_jobs)
+        exponent = 1.0
+        if leaves < 0.9 * all_leaves or len(sample) * width < 1 << 14:  # or there is no hope for it
+            fewer_leaves, fewer_rows = leaves, len(sample)
+            sample, probes = self._sample(max(size, 512))
+            leaves, _ = self._leaves_scanned(sample, probes, n_jobs)
+            exponent = math.log(leaves / fewer_leaves) / math.log((len(sample) + 1) / fewer_rows)
+        # The growth slows as a tree gets deeper.
+        growth = (count / len(sample)) ** (0.8 * min(max(exponent, 0.1), 1.0))
+        each = self._tree_query(max(leaves * growth, self.k / 8))
+        if is_mapped(self.rows):
+            each *= len(tree_blocks(self.rows)) ** 0.5
+        if not self.coded_scan() < self.queries * each < 2 * self.direct_scan():
+            return each, 0.0
+        engine, wanted = ScanEngine(sample, self.metric, 1, True), self._wanted(sample)
+        share = engine.waste(probes, nearest_collector(len(probes), wanted))
+        return each, self.queries * count * share * measuring_cost(width)
+
+    def _waiting(self) -> float:
+        """Unlike a scan, a tree waits for memory once it outgrows the cache."""
+        return min(max(self.rows.nbytes / CACHE_BYTES, 1.0) ** 0.4, 4.0)
+
+    def _tree_query(self, leaves: float) -> float:
+        term = (8 if isinstance(self.metric.norm, Power) else 1) * (0.5 + 32 / REGISTER_BYTES)
+        return 120 + 10 * self.k + leaves * (15 + self.rows.shape[1] * term) * self._waiting()
+
+    def _sample(self, size: int) -> tuple[Array, Array]:
+        """Return some rows, and others to query them with."""
+        places = scattered(len(self.rows), size + PROBES)
+        probes = scattered(len(places), PROBES)
+        return native(self.rows[np.delete(places, probes)]), native(self.rows[places[probes]])
+
+    def _wanted(self, sample: Array) -> Wanted:
+        """Want the neighbours in a sample that lie about as far out as the k-th of all rows."""
+        rank = 1 + math.ceil(self.k * max(len(sample) / len(self.rows), 1 / GROWTH) - 0.5)
+        return Wanted(rank, rank)
+
+    def _leaves_scanned(
+        self, sample: Array, probes: Array, n_jobs: int | None
+    ) -> tuple[float, int]:
+        """Count the leaves that a query scans in a tree of the sample, and all its leaves."""
+        engine = TreeEngine(sample, self.metric, n_jobs, 0.0)
+        log = Log(np.zeros(3, np.int64), np.empty((0, 3)))
+        collector = nearest_collector(len(probes), self._wanted(sample))
+        engine.search(probes, Numbered(), collector, log=log)
+        return float(log.counts[SCAN] / len(probes)), (len(engine.tree.nodes) + 1) // 2

@@ -1,0 +1,96 @@
+"""The forms in which rows are held: converted for kernels, copied for safety, or left in a file."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen, methods
+from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
+from nearkin.search.mapping import is_mapped, root_of
+
+NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
+
+
+class Private(np.ndarray[Any, Any]):
+    """The memory of a read-only copy. No caller can change it, so it is never copied again."""
+
+
+def private_copy(rows: Array, dtype: Any, n_jobs: int | None = 1) -> Array:
+    memory = Private(rows.shape, dtype)
+    copy = np.asarray(memory)
+    if rows.nbytes <= BLOCK_BYTES:
+        copy[...] = rows
+    else:  # in blocks, a change of order stays in the cache
+        run_all(
+            lambda block: np.copyto(copy[block], rows[block], "unsafe"), row_blocks(rows), n_jobs
+        )
+    memory.flags.writeable = copy.flags.writeable = False
+    return copy
+
+
+def held(rows: Array, n_jobs: int | None) -> Array:
+    """Return rows that their owner cannot change: a mapped file as it is, or else a copy."""
+    root = root_of(rows)
+    if is_mapped(root) or (type(root) is Private and root.size == rows.size):
+        return frozen(rows)
+    return private_copy(rows, rows.dtype, n_jobs)
+
+
+def is_native(rows: Array) -> bool:
+    flags = rows.flags
+    return rows.dtype in NATIVE and flags.c_contiguous and flags.aligned
+
+
+def native_type(dtype: np.dtype) -> np.dtype:
+    if dtype in NATIVE:
+        return dtype
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def native(rows: Array) -> Array:
+    """Return rows as kernels take them. Of a mapped array, pass only a block at a time."""
+    return rows if is_native(rows) else private_copy(rows, native_type(rows.dtype))
+
+
+@methods
+class Widening(NamedTuple):
+    """A measure for rows that are not `native`. It copies each to float64 first."""
+
+    measure: Any
+    scratch: Array
+    table: Array  # for `Decoding`
+
+    def widened(self, value: Any) -> float:
+        return value
+
+    def distance(self, query: Array, row: Array) -> float:
+        for axis in range(len(row)):
+            self.scratch[axis] = self.widened(row[axis])
+        return self.measure.distance(query, self.scratch)
+
+    def radius(self, distance: float) -> float:
+        return self.measure.radius(distance)
+
+
+@methods
+class Decoding(Widening):
+    """Numba has no float16, so its values come as bits, and are looked up."""
+
+    def widened(self, value: Any) -> float:
+        return self.table[value]
+
+
+@functools.cache
+def _halves() -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def measurable(rows: Array, measure: Any) -> tuple[Array, Any]:
+    """Return stored rows and their measure, as a kernel on one thread can use them."""
+    if is_native(rows):
+        return rows, measure
+    is_half = rows.dtype == np.float16
+    reader = (Decoding if is_half else Widening)(measure, np.empty(rows.shape[1]), _halves())
+    return rows.view(np.uint16) if is_half else rows, reader

@@ -1,0 +1,203 @@
+"""Groups of queries, laid out so that a screen's totals stay in registers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import (
+    Array,
+    aligned_empty,
+    helper,
+    methods,
+    unsigned,
+)
+from nearkin._runtime.simd import (
+    FOLDED_ROWS,
+    REGISTER_BYTES,
+    TILE_BYTES,
+    TILE_ROWS,
+    Lanes,
+    bits,
+    convert,
+    lanes_in,
+    load,
+    load_first,
+    lowest_bit,
+    peek,
+    prefetch,
+    splat,
+    stack_array,
+    store,
+)
+from nearkin.search.ranking import Levels, mark_lowest
+
+TILE_QUERIES = TILE_BYTES // 4
+STRIP_ROWS = 32 * TILE_ROWS
+HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
+FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
+
+
+class Hits(NamedTuple):
+    """Rows that passed, each with a bit for every query of the group that it passed for."""
+
+    rows: Array
+    masks: Array
+
+
+@helper
+def _note(hits: Hits, found: int, row: int, mask: int) -> int:
+    hits.rows[unsigned(found)], hits.masks[unsigned(found)] = row, mask
+    return found + (mask != 0)
+
+
+@helper
+def _begin(screen: Any, row: int, words: Array) -> Lanes:
+    return convert(splat(screen.begin(row), lanes_in(words, TILE_BYTES)), words)
+
+
+@methods
+class Tiles(NamedTuple):
+    """Groups of queries, one query to a lane. Six rows at a time meet a group in registers."""
+
+    words: Array  # by group, word and lane
+    limits: Array  # by group and lane
+    levels: Levels  # if it has room, `sift` leaves the totals there instead of testing them
+
+    def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
+        words, lanes = self.words[group], lanes_in(self.words, TILE_BYTES)
+        limits = load(self.limits, group * lanes, lanes)
+        start, stop, stride = strip
+        rows, pitch, last = screen.words, screen.words.shape[1], stop - 1
+        found = done = 0
+        for r0 in range(start, stop, TILE_ROWS * stride):
+            r1, r2 = min(r0 + stride, last), min(r0 + 2 * stride, last)
+            r3, r4 = min(r0 + 3 * stride, last), min(r0 + 4 * stride, last)
+            r5 = min(r0 + 5 * stride, last)
+            t0, t1 = _begin(screen, r0, words), _begin(screen, r1, words)
+            t2, t3 = _begin(screen, r2, words), _begin(screen, r3, words)
+            t4, t5 = _begin(screen, r4, words), _begin(screen, r5, words)
+            for word in range(len(words)):
+                queries = load(words, word * lanes, lanes)
+                t0 = screen.advance(t0, queries, peek(rows, r0 * pitch + word), limits)
+                t1 = screen.advance(t1, queries, peek(rows, r1 * pitch + word), limits)
+                t2 = screen.advance(t2, queries, peek(rows, r2 * pitch + word), limits)
+                t3 = screen.advance(t3, queries, peek(rows, r3 * pitch + word), limits)
+                t4 = screen.advance(t4, queries, peek(rows, r4 * pitch + word), limits)
+                t5 = screen.advance(t5, queries, peek(rows, r5 * pitch + word), limits)
+            if len(self.levels.by_row):
+                for member, totals in enumerate((t0, t1, t2, t3, t4, t5)):
+                    store(self.levels.by_row, (done + member) * lanes, screen.level(totals))
+                done += TILE_ROWS
+                continue
+            found = _note(hits, found, r0, bits(screen.passes(t0, limits)))
+            found = _note(hits, found, r0 + stride, bits(screen.passes(t1, limits)))
+            found = _note(hits, found, r0 + 2 * stride, bits(screen.passes(t2, limits)))
+            found = _note(hits, found, r0 + 3 * stride, bits(screen.passes(t3, limits)))
+            found = _note(hits, found, r0 + 4 * stride, bits(screen.passes(t4, limits)))
+            found = _note(hits, found, r0 + 5 * stride, bits(screen.passes(t5, limits)))
+        while found and peek(hits.rows, found - 1) > last:  # the last tile repeated a row
+            found -= 1
+        return found
+
+    def mark(self, count: int, rank: int) -> None:
+        mark_lowest(self.levels, count, rank)
+
+    def sift_levels(
+        self, screen: Any, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
+    ) -> int:
+        """Test the totals that `sift` has left: those up to the marks, or else all others."""
+        lanes, (start, stop, stride) = lanes_in(self.words, TILE_BYTES), strip
+        limits, marks = load(self.limits, group * lanes, lanes), load(self.levels.lows, 0, lanes)
+        found, at, flip = 0, start // stride * lanes, 0 if are_lowest else -1
+        for row in range(start, stop, stride):
+            levels = load(self.levels.by_row, at, lanes)
+            mask = (bits(levels <= marks) ^ flip) & bits(screen.passes(levels, limits))
+            found, at = _note(hits, found, row, mask), at + lanes
+        return found
+
+
+@methods
+class Singles(Tiles):
+    """Groups of one query, its words across the lanes: for too few queries to fill a tile."""
+
+    def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
+        start, stop, stride = strip
+        words, limit, found = self.words[group], self.limits[group, 0], 0
+        step = FOLDED_ROWS * stride
+        for first in range(start, stop, step):
+            if stride == 1 and first + step <= stop:  # with constants, this is far tighter code
+                mask = _passing_rows(screen, words, limit, first, 1, FOLDED_ROWS)
+            else:
+                count = min(FOLDED_ROWS, (stop - first + stride - 1) // stride)
+                mask = _passing_rows(screen, words, limit, first, stride, count)
+            while mask:
+                found = _note(hits, found, first + lowest_bit(mask) * stride, 1)
+                mask &= mask - 1
+        return found
+
+    def mark(self, count: int, rank: int) -> None:
+        """Single queries are never ranked."""
+
+    def sift_levels(
+        self, screen: Any, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
+    ) -> int:
+        return 0
+
+
+@helper
+def _passing_rows(
+    screen: Any, words: Array, limit: float, first: int, stride: int, count: int
+) -> int:
+    """Screen up to `FOLDED_ROWS` rows against one query, and return a bit for each that passes."""
+    lanes, pitch = lanes_in(words, REGISTER_BYTES), screen.words.shape[1]
+    limits, zeros = splat(limit, lanes), convert(splat(0, lanes), words)
+    totals = stack_array(lanes_in(words, FOLDED_BYTES), words)
+    begins = stack_array(FOLDED_ROWS, words)
+    for member in range(FOLDED_ROWS):
+        store(totals, member * lanes, zeros)
+        begins[member] = screen.begin(first + min(member, count - 1) * stride)
+    for word in range(0, pitch, lanes):
+        query = load_first(words, word, lanes, pitch - word)
+        for member in range(FOLDED_ROWS):
+            at = (first + min(member, count - 1) * stride) * pitch + word
+            values = convert(load_first(screen.words, at, lanes, pitch - word), words)
+            earlier = load(totals, member * lanes, lanes)
+            store(totals, member * lanes, screen.advance(earlier, query, values, limits))
+            prefetch(screen.words, at + FOLDED_ROWS * pitch)
+    merged = screen.across(load(totals, 0, lanes_in(words, FOLDED_BYTES)))
+    passes = screen.passes(merged + load(begins, 0, FOLDED_ROWS), splat(limit, FOLDED_ROWS))
+    return bits(passes) & ((1 << count) - 1)
+
+
+def singly(words: Array) -> Singles:
+    """Group the queries one by one, without copying their words."""
+    limits = np.empty((len(words), 1), words.dtype)
+    return Singles(words[:, :, None], limits, Levels.none(words.dtype))
+
+
+def _costs(queries: float, words: int, word_bytes: int) -> tuple[float, float]:
+    """Estimate the nanoseconds that a row takes, with the queries in tiles and singly."""
+    tile = words * TILE_BYTES / REGISTER_BYTES * 0.14 + 1.3
+    single = -(-words * word_bytes // REGISTER_BYTES) * 0.4 + 0.7
+    return -(-queries * word_bytes // TILE_BYTES) * tile, queries * single
+
+
+def row_cost(queries: float, words: int, word_bytes: int) -> float:
+    return min(_costs(queries, words, word_bytes))
+
+
+def group_queries(words: Array, width: int | None = None, *, in_tiles: bool = False) -> Tiles:
+    """Lay out queries for `sweep`. Their words from `width` on are padding."""
+    tiled, alone = _costs(len(words), words.shape[1], words.itemsize)
+    if alone < tiled and not in_tiles:
+        return singly(words.copy())
+    words = words[:, :width]
+    count, width = words.shape
+    lanes = TILE_BYTES // words.itemsize
+    whole, groups = count // lanes, -(-count // lanes)
+    tiles = aligned_empty((groups, width, lanes), words.dtype)
+    by_query = tiles.transpose(0, 2, 1)
+    by_query[:whole] = words[: whole * lanes].reshape(whole, lanes, width)
+    tiles[whole:] = 0
+    by_query[whole:, : count - whole * lanes] = words[whole * lanes :]
+    return Tiles(tiles, np.zeros((groups, lanes), words.dtype), Levels.none(words.dtype))
