@@ -10,12 +10,14 @@ from scipy.sparse.linalg import LinearOperator
 from nearkin._runtime.blocks import chunk_spans, fold, is_lazy, later, result
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
-from nearkin.reduce.eigen import MOST_FOR_DIRECT, largest_eigenpairs
+from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpairs, try_blocks
 from nearkin.reduce.products import Moments
+from nearkin.reduce.scatter import dense_scatter, sparse_scatter
 from nearkin.search.validation import as_rows, is_sparse
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
 MOST_FOR_FLOAT64 = 64  # columns; so few are limited by memory, and float32 would gain nothing
+FEWEST_PASSES, MOST_PASSES = 8, 20
 BLOCK_VALUES = 1 << 22
 
 
@@ -37,8 +39,10 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
         found = axes_of(moments_of(rows, n_jobs), count)
         return _refined(found, rows, count) if is_careful else found
     is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
+    if is_dense and (quick := _by_few_passes(rows, count, n_jobs)):
+        return quick
     if count < size // 4 and size > (MOST_FOR_GRAM if is_dense else MOST_FOR_DIRECT // 4):
-        return _by_iteration(rows, count)
+        return _by_iteration(rows, count, n_jobs)
     if not is_dense:
         return _of_sparse(rows, count, n_jobs)
     solve = _of_tall if len(rows) >= rows.shape[1] else _of_wide
@@ -146,42 +150,24 @@ def _block_moments(block: Any, n_jobs: int | None) -> Moments:
     return moments_of(as_rows(block.toarray() if is_sparse(block) else block, "X"), n_jobs)
 
 
-def _by_iteration(rows: Any, count: int) -> Axes:
-    """Lanczos iteration on the scatter matrix, which is applied but never formed."""
-    length, width = rows.shape
-    if isinstance(rows, np.ndarray):
-        mean, blocks = (
-            rows.mean(axis=0, dtype=np.float64),
-            spans(length, BLOCK_VALUES // 32 // width),
-        )
-        total = sum(float(np.square(rows[block] - mean).sum()) for block in blocks)
+def _by_few_passes(rows: Array, count: int, n_jobs: int | None) -> Axes | None:
+    """Try to do without the matrix of products, for at most about the time that it takes."""
+    passes = min(min(rows.shape) // (10 * block_width(count)), MOST_PASSES)
+    if passes < FEWEST_PASSES:
+        return None
+    dtype, tolerance = (np.float32, 1e-5) if rows.dtype == np.float32 else (np.float64, 1e-10)
+    mean, total, apply = dense_scatter(rows, dtype, n_jobs)
+    found = try_blocks(apply, rows.shape[1], count, tolerance, passes)
+    return None if found is None else Axes(mean, found[1].T, found[0], total)
 
-        def apply(vector: Array) -> Array:
-            return sum((part := rows[block] - mean).T @ (part @ vector) for block in blocks)  # type: ignore[return-value]
-    else:
-        mean = np.bincount(rows.indices, rows.data, width) / length
-        centred, rest = centre_full_columns(rows, mean)
-        total = float(centred.data @ centred.data - length * (rest @ rest))
 
-        def apply(vector: Array) -> Array:
-            return centred.T @ (centred @ vector) - rest * (length * (rest @ vector))
-
-    if not np.isfinite(total):
-        raise OverflowError
+def _by_iteration(rows: Any, count: int, n_jobs: int | None) -> Axes:
+    is_dense, width = isinstance(rows, np.ndarray), rows.shape[1]
+    mean, total, apply = (
+        dense_scatter(rows, np.float64, n_jobs) if is_dense else sparse_scatter(rows)
+    )
     if total <= 0:
         return Axes(mean, np.eye(count, width), np.zeros(count), 0.0)
-    squares, vectors = largest_eigenpairs(
-        LinearOperator((width, width), apply, dtype=np.float64), count
-    )
+    operator = LinearOperator((width, width), apply, dtype=np.float64)
+    squares, vectors = largest_eigenpairs(operator, count)
     return Axes(mean, vectors.T, squares, total)
-
-
-def centre_full_columns(rows: Any, mean: Array) -> tuple[Any, Array]:
-    """Centre the columns that a CSR matrix stores in full, and return the means still to take off.
-
-    Only such a column can have a mean that dwarfs its spread.
-    """
-    is_full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
-    centred = rows.astype(np.float64)
-    centred.data -= (mean * is_full)[rows.indices]
-    return centred, mean * ~is_full

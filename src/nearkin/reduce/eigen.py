@@ -1,6 +1,7 @@
 """The largest eigenvalues of a positive semi-definite matrix, and their vectors."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,41 @@ def largest_eigenpairs(matrix: Any, count: int) -> tuple[Array, Array]:
     if len(values) < count:  # the subset driver can lose pairs from a large cluster
         values, vectors = linalg.eigh(matrix, driver="evd")
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+
+
+def block_width(count: int) -> int:
+    return max(count + count // 4 + 6, 16)
+
+
+def try_blocks(
+    apply: Callable[[Array], Array], size: int, count: int, tolerance: float, passes: int
+) -> tuple[Array, Array] | None:
+    """Run block Lanczos iteration, which takes few passes if the largest values stand out.
+
+    Return None unless every residual gets within a share of its own value.
+    """
+    width = block_width(count)
+    block = np.random.default_rng(0).normal(size=(size, width))
+    basis = images = np.empty((size, 0))
+    with _blas().limit(limits=1):  # `apply` brings its own threads
+        for done in range(1, passes + 1):
+            for _ in range(2):  # once is not enough where nothing new is left
+                block = linalg.qr(block - basis @ (basis.T @ block), mode="economic")[0]
+            basis, images = np.hstack([basis, block]), np.hstack([images, apply(block)])
+            values, mixes = np.linalg.eigh(basis.T @ images)
+            values, mixes = values[::-1][:width], mixes[:, ::-1][:, :width]
+            vectors = basis @ mixes
+            block = images @ mixes - vectors * values
+            if values[count - 1] <= 0:
+                break
+            worst = (np.linalg.norm(block, axis=0)[:count] / values[:count]).max()
+            if worst <= tolerance:
+                return values[:count], vectors[:, :count]
+            if (
+                done > 4 and worst > tolerance ** ((done - 4) / passes) / 10
+            ):  # it will not get there
+                break
+    return None
 
 
 def _by_lanczos(matrix: Any, count: int) -> tuple[Array, Array]:

@@ -19,12 +19,11 @@ from nearkin.reduce.axes import (
     MOST_FOR_GRAM,
     Axes,
     axes_of,
-    centre_full_columns,
     moments_of,
     principal_axes,
 )
 from nearkin.reduce.products import Moments, project
-from nearkin.search.forms import NATIVE
+from nearkin.reduce.scatter import centre_full_columns
 from nearkin.search.validation import (
     as_rows,
     as_stored_rows,
@@ -153,16 +152,16 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         return rows.astype(np.result_type(np.asarray(X), self.components_), copy=False)
 
     def _rows(self, X: Any) -> tuple[Any, Any]:
-        """Return the rows and the type of the result. An array of any order is not copied."""
+        """Return the rows and the type of the result. No array of numbers is copied."""
         given = X.to_numpy() if hasattr(X, "to_numpy") else X
         if is_lazy(given):
             given = as_dask_rows(given)
             check_shape(given.shape, "X", np.inf)
             is_tall = given.shape[1] <= min(len(given), MOST_FOR_GRAM)
             rows = given if is_tall else as_rows(given.compute(), "X")
-        elif type(given) is np.ndarray and given.dtype in NATIVE:
+        elif type(given) is np.ndarray and np.can_cast(given.dtype, np.float64):
             check_shape(given.shape, "X")
-            rows = given
+            rows = given.view(np.uint8) if given.dtype == bool else given
         else:
             rows = as_stored_rows(given, "X")
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64

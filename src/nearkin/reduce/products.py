@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, aligned_empty, frozen, helper, kernel, subroutine
+from nearkin._runtime.jit import Array, aligned_empty, frozen, helper, kernel, signed, subroutine
 from nearkin._runtime.pool import run_all, spans
 from nearkin._runtime.simd import (
+    REGISTER_BYTES,
     TILE_BYTES,
     TILE_ROWS,
     Lanes,
@@ -42,19 +43,21 @@ def _centre(rows: Array, origin: Array, block: Array) -> None:
             store(block, row * block.shape[1] + axis, values - load(origin, axis, lanes))
 
 
+class Strides(NamedTuple):
+    """Six rows of an array, or six of its columns."""
+
+    first: int
+    row_step: int
+    step: int
+    depth: int
+
+
 @subroutine
 def _tile(
-    left: Array,
-    first: int,
-    row_step: int,
-    step: int,
-    right: Array,
-    column: int,
-    depth: int,
-    tile: Array,
+    left: Array, strides: Strides, right: Array, column: int, tile: Array, lanes: int
 ) -> None:
-    """Multiply six rows of `left`, given by their strides, with one vector of `right`'s columns."""
-    lanes = lanes_in(right, TILE_BYTES)
+    """Multiply six rows of `left` with one vector of `right`'s columns."""
+    first, row_step, step, depth = strides
     t0 = t1 = t2 = t3 = t4 = t5 = convert(splat(0.0, lanes), right)
     for inner in range(depth):
         values, at = load(right, inner * right.shape[1] + column, lanes), first + inner * step
@@ -73,24 +76,45 @@ def _add_scatter(
     rows: Array, origin: Array, block: Array, tile: Array, scatter: Array, sums: Array
 ) -> None:
     """Add the centred rows to `sums`, and their products to the upper triangle of `scatter`."""
-    width, lanes, pitch = rows.shape[1], lanes_in(block, TILE_BYTES), block.shape[1]
+    width, wide, narrow = (
+        rows.shape[1],
+        lanes_in(block, TILE_BYTES),
+        lanes_in(block, REGISTER_BYTES),
+    )
     for start in range(0, len(rows), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(rows) - start)
         _centre(rows[start : start + count], origin, block)
-        for column in range(0, width, lanes):
-            totals = convert(splat(0.0, lanes), block)
-            for row in range(count):
-                totals = totals + load(block, row * pitch + column, lanes)
-            _add_into(sums, column, totals, lanes)
-            for axis in range(0, min(width, column + lanes), TILE_ROWS):
-                _tile(block, axis, 1, pitch, block, column, count, tile)
-                for row in range(TILE_ROWS):
-                    _add_into(
-                        scatter,
-                        (axis + row) * pitch + column,
-                        load(tile, row * lanes, lanes),
-                        lanes,
-                    )
+        for column in range(0, _wide_columns(width, wide), wide):
+            _add_columns(block, count, width, column, tile, scatter, sums, wide)
+        for column in range(_wide_columns(width, wide), width, narrow):
+            _add_columns(block, count, width, column, tile, scatter, sums, narrow)
+
+
+@helper
+def _wide_columns(width: int, lanes: int) -> int:
+    """Count the columns for whole tiles. Up to half a tile more go a register at a time."""
+    return (width + lanes // 2 - 1) // lanes * lanes
+
+
+@helper
+def _add_columns(
+    block: Array,
+    count: int,
+    width: int,
+    column: int,
+    tile: Array,
+    scatter: Array,
+    sums: Array,
+    lanes: int,
+) -> None:
+    pitch, totals = block.shape[1], convert(splat(0.0, lanes), block)
+    for row in range(count):
+        totals = totals + load(block, row * pitch + column, lanes)
+    _add_into(sums, column, totals, lanes)
+    for axis in range(0, min(width, column + lanes), TILE_ROWS):
+        _tile(block, Strides(axis, signed(1), pitch, count), block, column, tile, lanes)
+        for row in range(TILE_ROWS):
+            _add_into(scatter, (axis + row) * pitch + column, load(tile, row * lanes, lanes), lanes)
 
 
 @helper
@@ -100,21 +124,35 @@ def _add_into(array: Array, position: int, values: Lanes, lanes: int) -> None:
 
 @kernel
 def _project(
-    rows: Array, origin: Array, matrix: Array, block: Array, tile: Array, products: Array
+    rows: Array,
+    origin: Array,
+    matrix: Array,
+    shifts: Array,
+    block: Array,
+    tile: Array,
+    products: Array,
 ) -> None:
-    lanes, pitch, outputs = lanes_in(block, TILE_BYTES), block.shape[1], products.shape[1]
+    wide, narrow = lanes_in(block, TILE_BYTES), lanes_in(block, REGISTER_BYTES)
+    strides = Strides(signed(0), block.shape[1], signed(1), rows.shape[1])
+    outputs = products.shape[1]
+    border = _wide_columns(outputs, wide)
     for start in range(0, len(rows), TILE_ROWS):
-        count = min(TILE_ROWS, len(rows) - start)
-        _centre(rows[start : start + count], origin, block)
-        for column in range(0, outputs, lanes):
-            _tile(block, 0, pitch, 1, matrix, column, rows.shape[1], tile)
-            for row in range(count):
-                store_first(
-                    products,
-                    (start + row) * outputs + column,
-                    load(tile, row * lanes, lanes),
-                    outputs - column,
-                )
+        _centre(rows[start : start + TILE_ROWS], origin, block)
+        for column in range((outputs - 1) // narrow * narrow, border - 1, -narrow):
+            _tile(block, strides, matrix, column, tile, narrow)
+            _write_tile(tile, shifts, products[start:], column, narrow)
+        for column in range(border - wide, -1, -wide):
+            _tile(block, strides, matrix, column, tile, wide)
+            _write_tile(tile, shifts, products[start:], column, wide)
+
+
+@helper
+def _write_tile(tile: Array, shifts: Array, products: Array, column: int, lanes: int) -> None:
+    """Whole vectors spill into the next rows' first columns, so those must be written later."""
+    for row in range(min(len(products), TILE_ROWS)):
+        values = load(tile, row * lanes, lanes) + load(shifts, column, lanes)
+        position = row * products.shape[1] + column
+        store_first(products, position, values, min(products.size - position, lanes))
 
 
 def _padded(array: Array, dtype: Any) -> Array:
@@ -139,6 +177,12 @@ def _chunks(rows: Array, span: slice) -> Any:
         yield frozen(native(part[piece]))
 
 
+def rough_centre(rows: Array) -> Array:
+    """With this, one pass is enough: what it misses is small, and can be taken off afterwards."""
+    sample = rows[scattered(len(rows), 256)].astype(np.float64)
+    return sample[0] + (sample - sample[0]).mean(axis=0)
+
+
 class Moments(NamedTuple):
     rows: int
     mean: Array
@@ -148,9 +192,7 @@ class Moments(NamedTuple):
     def of(rows: Array, dtype: Any, n_jobs: int | None) -> "Moments":
         """Multiply in `dtype`, and add up in float64. The thread count changes no result."""
         count, width = rows.shape
-        # One pass is enough: what a rough centre misses is small, and is taken off afterwards.
-        sample = rows[scattered(count, 256)].astype(np.float64)
-        origin = _padded(sample[0] + (sample - sample[0]).mean(axis=0), dtype)
+        origin = _padded(rough_centre(rows), dtype)
 
         def add_up(span: slice) -> tuple[Array, Array]:
             block, tile = _scratch(BLOCK_ROWS, width, dtype)
@@ -182,20 +224,12 @@ def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int |
         raise ValueError(f"A matrix of shape {matrix.shape} does not fit {rows.shape[1]} columns.")
     products = np.empty((len(rows), matrix.shape[1]), dtype)
     near_origin, padded = _padded(origin, dtype), _padded(matrix, dtype)
-    correction = ((near_origin[: len(origin)] - origin) @ matrix).astype(dtype)  # for float32
+    correction = _padded((near_origin[: len(origin)] - origin) @ matrix, dtype)  # for float32
 
     def multiply(span: slice) -> None:
         block, tile = _scratch(TILE_ROWS, len(origin), dtype)
-        _project(
-            frozen(native(rows[span])),
-            near_origin,
-            padded,
-            block,
-            tile,
-            products[span],
-        )
-        if correction.any():
-            products[span] += correction
+        part = frozen(native(rows[span]))
+        _project(part, near_origin, padded, correction, block, tile, products[span])
 
     run_all(multiply, spans(len(rows), TILE_ROWS * max(1, (1 << 16) // len(origin))), n_jobs)
     return products

@@ -28,6 +28,7 @@ from nearkin.search.segment import Segment
 Result = TypeVar("Result")
 
 SHORT_JOB = 150_000  # nanoseconds; waking a thread would cost more than it saves
+SHORT_BATCH = 500_000  # on less, Python would take a tenth of the time
 LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
 TIE_TOLERANCE = 2.0**-40  # relative
@@ -217,9 +218,10 @@ class Searcher(NamedTuple):
         if count == 1:
             return [answer(np.zeros(1, np.int64), queries)]
         order = engine.arrange(queries, self.n_jobs)
-        cost = engine.cost + 25 * slots
+        cost = engine.cost + 25 * slots + queries.shape[1]
         n_jobs = self.n_jobs if engine.cost and count * cost > SHORT_JOB else 1
-        size = min(engine.batch_size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))
+        size = max(engine.batch_size, int(SHORT_BATCH / cost))
+        size = min(size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))
 
         def run(span: slice) -> Result:
             if order is None:

@@ -11,11 +11,9 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, aligned_empty, subroutine
 from nearkin._runtime.simd import (
-    TILE_BYTES,
     TILE_ROWS,
     bits,
     convert,
-    lanes_in,
     larger,
     load,
     smaller,
@@ -42,23 +40,22 @@ class Levels(NamedTuple):
         return Levels(*np.empty((2, 0, 0), dtype))
 
     @staticmethod
-    def of(rows: int, rank: int, dtype: np.dtype) -> "Levels":
+    def of(rows: int, rank: int, lanes: int, dtype: np.dtype) -> "Levels":
         """Make room to find the lowest `rank` of some rows, unless that is most of them."""
         buckets = 1 << min(rows, 6 * rank).bit_length() - 1
         if 2 * buckets < 3 * rank:
             return Levels.none(dtype)
-        space = aligned_empty((buckets + rows + TILE_ROWS, TILE_BYTES // dtype.itemsize), dtype)
+        space = aligned_empty((buckets + rows + TILE_ROWS, lanes), dtype)
         return Levels(space[buckets:], space[:buckets])
 
 
 @subroutine
-def mark_lowest(levels: Levels, count: int, rank: int) -> None:
+def mark_lowest(levels: Levels, count: int, rank: int, lanes: int) -> None:
     """Find for each lane a level that `rank` of its `count` rows reach, and few more.
 
     That is the level of this rank among the lowest of each bucket, by selection on random pivots.
     """
     by_row, lows, last = levels.by_row, levels.lows, len(levels.lows) - 1
-    lanes = lanes_in(lows, TILE_BYTES)
     low = high = load(by_row, 0, lanes)
     for row in range(count):
         # An odd step visits every bucket, and shuffles sorted rows.

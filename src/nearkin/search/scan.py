@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, bind, frozen, kernel
 from nearkin._runtime.pool import row_blocks, run_all
-from nearkin._runtime.simd import HAS_BYTE_DOT, convert, store_first
+from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, convert, store_first
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
 from nearkin.metrics.norms import STRANDS, Power, strand_values
@@ -23,13 +23,13 @@ from nearkin.search.ranking import Levels, rows_to_rank
 from nearkin.search.rosters import Numbered
 from nearkin.search.screens import HammingScreen, JaccardScreen, direct_screen
 from nearkin.search.sweep import ENDLESS, Stretch, sweep
-from nearkin.search.tiles import TILE_QUERIES, Tiles, group_queries, row_cost, singly
+from nearkin.search.tiles import TILE_QUERIES, Singles, Tiles, group_queries, row_cost, singly
 
 BYTES_PER_CALL = 1 << 22  # of rows: enough to hide Python, few enough to notice Ctrl-C
 RANKED_BYTES = 1 << 25
 SAMPLE_STRIDE = 31  # a prime, since rows often repeat a pattern of some round length
-FEWEST_TO_NARROW = 48  # queries, which earn back converting the rows to float32
-PROBES = 8
+FEWEST_TO_NARROW = 33  # queries, which earn back converting the rows to float32
+PROBES = REGISTER_BYTES // 4  # queries
 WORTH_PROBING = 500_000  # nanoseconds that a screen would waste if it ruled out nothing
 
 
@@ -48,7 +48,7 @@ def direct_cost(queries: float, width: int, dtype: np.dtype, metric: Metric) -> 
     is_wide = dtype == np.float64 or metric.transforms
     is_narrowed = is_wide and queries >= FEWEST_TO_NARROW and type(metric.norm) in SCREENS
     screening = row_cost(queries, width, 8 if is_wide and not is_narrowed else 4)
-    converting = (is_narrowed + metric.transforms) * (width * 0.4 + 4) * math.ceil(queries / 512)
+    converting = (is_narrowed * (width * 0.25 + 1) + metric.transforms * (width * 0.5 + 8)) * math.ceil(queries / 512)
     return screening * (8 if isinstance(metric.norm, Power) else 1) + converting
 
 
@@ -107,11 +107,13 @@ class SamplingEngine(Engine):
         most = max(1, BYTES_PER_CALL // row_bytes // (1 if is_in_place else stride))
         size = min(most, max(1024, 65536 // len(operands)))
         is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
-        if is_new and type(groups) is Tiles:
+        if is_new and type(groups) is not Singles:
             size = min(
                 rows_to_rank(room) * 3 // 2, most * RANKED_BYTES // BYTES_PER_CALL, len(rows)
             )
-            groups = groups._replace(levels=Levels.of(size, room, groups.words.dtype))
+            groups = groups._replace(
+                levels=Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
+            )
         # While the bounds are new, many rows pass that later would not.
         allowance = 128 + 2 * min(room, self.count)
         while start < rows.stop:
@@ -172,7 +174,7 @@ class ScanEngine(SamplingEngine):
             scratch: Any = within_collector(bounds, 0)
         else:
             scratch = nearest_collector(len(bounds), Wanted(room, room))._replace(bounds=bounds)
-        screening = self._by_codes(self.metric.queries(queries[probes]), in_tiles=True)
+        screening = self._by_codes(self.metric.queries(queries[probes]))
         rows = range(0, self.count, 1 + self.count // rows_to_rank(room))
         pairs = len(rows) * len(bounds)
         patience = int(screening.tolerable_waste * pairs)
@@ -204,7 +206,7 @@ class ScanEngine(SamplingEngine):
             yield narrowed._replace(tolerable_waste=self.direct_cost / measuring)
         yield self._directly(batch, words)
 
-    def _by_codes(self, batch: Queries, *, in_tiles: bool = False) -> Screening:
+    def _by_codes(self, batch: Queries) -> Screening:
         assert self.grid
         screen, words, encoding = self.grid.prepare(batch)
         encode_queries(*encoding)
@@ -215,7 +217,7 @@ class ScanEngine(SamplingEngine):
             return own, stored[span]
 
         return Screening(
-            group_queries(words, -(-self.width // words.itemsize), in_tiles=in_tiles),
+            group_queries(words, -(-self.width // words.itemsize)),
             measure,
             batch.operands,
             part,

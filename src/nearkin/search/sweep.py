@@ -10,7 +10,7 @@ from nearkin.search.screens import limit_for
 from nearkin.search.tiles import HIT_SLOTS, STRIP_ROWS, Hits, Tiles
 
 PANEL_BYTES = 1 << 17  # of rows that stay in cache while all the queries pass over them
-PANEL_ROWS = 3 * FOLDED_ROWS  # whole tiles of either kind
+TILED_PANEL_ROWS = 8 * TILE_ROWS  # which earn back fetching a group of queries
 ENDLESS = 2**62
 
 
@@ -58,7 +58,8 @@ def sweep(
     for query in range(len(operands)):
         limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
     row_bytes = screen.words.shape[1] * screen.words.itemsize
-    panel = stride * PANEL_ROWS * max(1, PANEL_BYTES // (PANEL_ROWS * row_bytes))
+    least = TILED_PANEL_ROWS if lanes > 1 else FOLDED_ROWS
+    panel = stride * least * max(1, PANEL_BYTES // (least * row_bytes))
     # Limits fall fast at first, so early strips are short.
     unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
     in_vain = 0

@@ -51,8 +51,8 @@ def _note(hits: Hits, found: int, row: int, mask: int) -> int:
 
 
 @helper
-def _begin(screen: Any, row: int, words: Array) -> Lanes:
-    return convert(splat(screen.begin(row), lanes_in(words, TILE_BYTES)), words)
+def _begin(screen: Any, row: int, words: Array, lanes: int) -> Lanes:
+    return convert(splat(screen.begin(row), lanes), words)
 
 
 @methods
@@ -63,8 +63,11 @@ class Tiles(NamedTuple):
     limits: Array  # by group and lane
     levels: Levels  # if it has room, `sift` leaves the totals there instead of testing them
 
+    def vector_bytes(self) -> int:
+        return TILE_BYTES
+
     def sift(self, screen: Any, group: int, strip: tuple[int, int, int], hits: Hits) -> int:
-        words, lanes = self.words[group], lanes_in(self.words, TILE_BYTES)
+        words, lanes = self.words[group], lanes_in(self.words, self.vector_bytes())
         limits = load(self.limits, group * lanes, lanes)
         start, stop, stride = strip
         rows, pitch, last = screen.words, screen.words.shape[1], stop - 1
@@ -73,9 +76,9 @@ class Tiles(NamedTuple):
             r1, r2 = min(r0 + stride, last), min(r0 + 2 * stride, last)
             r3, r4 = min(r0 + 3 * stride, last), min(r0 + 4 * stride, last)
             r5 = min(r0 + 5 * stride, last)
-            t0, t1 = _begin(screen, r0, words), _begin(screen, r1, words)
-            t2, t3 = _begin(screen, r2, words), _begin(screen, r3, words)
-            t4, t5 = _begin(screen, r4, words), _begin(screen, r5, words)
+            t0, t1 = _begin(screen, r0, words, lanes), _begin(screen, r1, words, lanes)
+            t2, t3 = _begin(screen, r2, words, lanes), _begin(screen, r3, words, lanes)
+            t4, t5 = _begin(screen, r4, words, lanes), _begin(screen, r5, words, lanes)
             for word in range(len(words)):
                 queries = load(words, word * lanes, lanes)
                 t0 = screen.advance(t0, queries, peek(rows, r0 * pitch + word), limits)
@@ -100,13 +103,13 @@ class Tiles(NamedTuple):
         return found
 
     def mark(self, count: int, rank: int) -> None:
-        mark_lowest(self.levels, count, rank)
+        mark_lowest(self.levels, count, rank, lanes_in(self.words, self.vector_bytes()))
 
     def sift_levels(
         self, screen: Any, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
     ) -> int:
         """Test the totals that `sift` has left: those up to the marks, or else all others."""
-        lanes, (start, stop, stride) = lanes_in(self.words, TILE_BYTES), strip
+        lanes, (start, stop, stride) = lanes_in(self.words, self.vector_bytes()), strip
         limits, marks = load(self.limits, group * lanes, lanes), load(self.levels.lows, 0, lanes)
         found, at, flip = 0, start // stride * lanes, 0 if are_lowest else -1
         for row in range(start, stop, stride):
@@ -114,6 +117,14 @@ class Tiles(NamedTuple):
             mask = (bits(levels <= marks) ^ flip) & bits(screen.passes(levels, limits))
             found, at = _note(hits, found, row, mask), at + lanes
         return found
+
+
+@methods
+class SlimTiles(Tiles):
+    """Groups of one register, for queries that would leave most of a tile empty."""
+
+    def vector_bytes(self) -> int:
+        return REGISTER_BYTES
 
 
 @methods
@@ -175,29 +186,34 @@ def singly(words: Array) -> Singles:
     return Singles(words[:, :, None], limits, Levels.none(words.dtype))
 
 
-def _costs(queries: float, words: int, word_bytes: int) -> tuple[float, float]:
-    """Estimate the nanoseconds that a row takes, with the queries in tiles and singly."""
-    tile = words * TILE_BYTES / REGISTER_BYTES * 0.14 + 1.3
-    single = -(-words * word_bytes // REGISTER_BYTES) * 0.4 + 0.7
-    return -(-queries * word_bytes // TILE_BYTES) * tile, queries * single
+def _costs(queries: float, words: int, word_bytes: int) -> dict[type[Tiles], float]:
+    """Estimate the nanoseconds that a row takes to meet the queries, in each kind of group."""
+    size = queries * word_bytes
+    return {
+        Tiles: -(-size // TILE_BYTES) * (words * TILE_BYTES / REGISTER_BYTES * 0.125 + 1.3),
+        SlimTiles: -(-size // REGISTER_BYTES) * (words * 0.21 + 0.9),
+        Singles: queries * (-(-words * word_bytes // REGISTER_BYTES) * 0.75 + 0.25),
+    }
 
 
 def row_cost(queries: float, words: int, word_bytes: int) -> float:
-    return min(_costs(queries, words, word_bytes))
+    return min(_costs(queries, words, word_bytes).values())
 
 
-def group_queries(words: Array, width: int | None = None, *, in_tiles: bool = False) -> Tiles:
+def group_queries(words: Array, width: int | None = None) -> Tiles:
     """Lay out queries for `sweep`. Their words from `width` on are padding."""
-    tiled, alone = _costs(len(words), words.shape[1], words.itemsize)
-    if alone < tiled and not in_tiles:
+    costs = _costs(len(words), words.shape[1], words.itemsize)
+    kind = min(costs, key=costs.__getitem__) if words[:, :1].nbytes <= TILE_BYTES else Tiles
+    if kind is Singles or len(words) == 1:
         return singly(words.copy())
     words = words[:, :width]
     count, width = words.shape
-    lanes = TILE_BYTES // words.itemsize
+    lanes = (TILE_BYTES if kind is Tiles else REGISTER_BYTES) // words.itemsize
     whole, groups = count // lanes, -(-count // lanes)
     tiles = aligned_empty((groups, width, lanes), words.dtype)
     by_query = tiles.transpose(0, 2, 1)
     by_query[:whole] = words[: whole * lanes].reshape(whole, lanes, width)
     tiles[whole:] = 0
     by_query[whole:, : count - whole * lanes] = words[whole * lanes :]
-    return Tiles(tiles, np.zeros((groups, lanes), words.dtype), Levels.none(words.dtype))
+    unreachable = -1 if words.dtype.kind == "f" else -(2**31)  # so that no spare lane passes
+    return kind(tiles, np.full((groups, lanes), unreachable, words.dtype), Levels.none(words.dtype))

@@ -36,6 +36,11 @@ def _first_lanes(builder: Any, count: Any, kind: Any) -> Any:
     return builder.icmp_signed("<", numbers, repeat(builder, count, kind.count))
 
 
+def _is_whole(builder: Any, count: Any, kind: Any) -> Any:
+    """Worth a branch: masked moves are slow before AVX-512, and AMD's prefetcher ignores them."""
+    return builder.icmp_signed(">=", count, I32(kind.count))
+
+
 @operation
 def lanes_in(_: Any, array: Any, size: Any) -> Any:
     """Count, as a constant, the elements of `array` that fill `size` bytes."""
@@ -86,7 +91,14 @@ def load_first(_: Any, array: Any, position: Any, lanes: Any, count: Any) -> Any
         kind = context.get_value_type(vector)
         first = builder.bitcast(_address(context, builder, array, *args[:2]), kind.as_pointer())
         operands = [first, I32(1), _first_lanes(builder, args[3], kind), ir.Constant(kind, None)]
-        return call(builder, f"llvm.masked.load.{suffix(kind)}.p0", kind, operands)
+        value = cgutils.alloca_once(builder, kind)
+        with builder.if_else(_is_whole(builder, args[3], kind)) as (whole, partial):
+            with whole:
+                builder.store(builder.load(first, align=1), value)
+            with partial:
+                name = f"llvm.masked.load.{suffix(kind)}.p0"
+                builder.store(call(builder, name, kind, operands), value)
+        return builder.load(value)
 
     return vector(array, types.intp, lanes, types.int32), emit
 
@@ -135,7 +147,11 @@ def store_first(_: Any, array: Any, position: Any, vector: Any, count: Any) -> A
         kind = args[2].type
         first = builder.bitcast(_address(context, builder, array, *args[:2]), kind.as_pointer())
         operands = [args[2], first, I32(1), _first_lanes(builder, args[3], kind)]
-        call(builder, f"llvm.masked.store.{suffix(kind)}.p0", ir.VoidType(), operands)
+        with builder.if_else(_is_whole(builder, args[3], kind)) as (whole, partial):
+            with whole:
+                builder.store(args[2], first, align=1)
+            with partial:
+                call(builder, f"llvm.masked.store.{suffix(kind)}.p0", ir.VoidType(), operands)
 
     return types.none(array, types.intp, vector, types.int32), emit
 
