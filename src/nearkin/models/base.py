@@ -17,7 +17,7 @@ from nearkin.metrics.names import POWERS, MetricName
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.searchable import Searchable
-from nearkin.search.validation import WrongType, as_stored_rows, check_count
+from nearkin.search.validation import WrongType, as_loose_rows, check_count
 
 # One tree serves every metric that a ball tree would, where the planner finds it the faster.
 ALGORITHMS = {"auto": "auto", "ball_tree": "auto", "kd_tree": "kd_tree", "brute": "brute"}
@@ -104,7 +104,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             X = X.rows if isinstance(X, Searchable) else X.data
         if is_lazy(X) and has_client() and self.metric != "precomputed":
             return as_dask_rows(X)
-        return as_stored_rows(X, "X", self.metric)
+        return as_loose_rows(X, "X", self.metric)
 
     def _store(self, X: Any, rows: Any, *, is_first: bool = True) -> None:
         """Put checked rows in a new index, or in the present one. X gives the column names."""

@@ -24,13 +24,8 @@ from nearkin.reduce.axes import (
 )
 from nearkin.reduce.products import Moments, project
 from nearkin.reduce.scatter import centre_full_columns
-from nearkin.search.validation import (
-    as_rows,
-    as_stored_rows,
-    check_shape,
-    is_sparse,
-    largest_magnitude,
-)
+from nearkin.search.survey import largest_magnitude
+from nearkin.search.validation import as_loose_rows, as_rows, check_shape, is_sparse
 
 MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` follows
 
@@ -38,7 +33,7 @@ MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` fo
 def _peak(rows: Any, n_jobs: int | None, first_row: int = 0) -> float:
     """Return the largest magnitude, or name the first value that is not finite."""
     if not is_lazy(rows):
-        return largest_magnitude(as_stored_rows(rows, "X"), "X", False, n_jobs, first_row)
+        return largest_magnitude(as_loose_rows(rows, "X"), "X", False, n_jobs, first_row)
     peaks = (later(_peak, rows[span], 1, span.start) for span in chunk_spans(rows))
     return result(fold(max, peaks))
 
@@ -159,11 +154,8 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             check_shape(given.shape, "X", np.inf)
             is_tall = given.shape[1] <= min(len(given), MOST_FOR_GRAM)
             rows = given if is_tall else as_rows(given.compute(), "X")
-        elif type(given) is np.ndarray and np.can_cast(given.dtype, np.float64):
-            check_shape(given.shape, "X")
-            rows = given.view(np.uint8) if given.dtype == bool else given
         else:
-            rows = as_stored_rows(given, "X")
+            rows = as_loose_rows(given, "X")
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
 
     def _share(self) -> float:

@@ -173,7 +173,7 @@ def _scratch(rows: int, width: int, dtype: Any) -> tuple[Array, Array]:
 def _chunks(rows: Array, span: slice) -> Any:
     """Yield C-ordered pieces of some rows, each quick enough to notice Ctrl-C after."""
     part = rows[span]
-    for piece in spans(len(part), BLOCK_ROWS * max(1, (1 << 13) // rows.shape[1])):
+    for piece in spans(len(part), BLOCK_ROWS * max(1, (1 << 10) // rows.shape[1])):
         yield frozen(native(part[piece]))
 
 
@@ -198,15 +198,21 @@ class Moments(NamedTuple):
             block, tile = _scratch(BLOCK_ROWS, width, dtype)
             scatter, sums = np.zeros((width + TILE_ROWS, len(origin))), np.zeros(len(origin))
             for chunk in _chunks(rows, span):
-                _add_scatter(chunk, origin, block, tile, scatter, sums)
+                if width == 1:  # a tile would be all but empty
+                    with np.errstate(over="ignore", invalid="ignore"):
+                        centred = chunk[:, 0] - origin[:1]
+                        scatter[0, 0] += np.einsum("i,i", centred, centred)
+                        sums[0] += centred.sum()
+                else:
+                    _add_scatter(chunk, origin, block, tile, scatter, sums)
             return scatter[:width, :width], sums[:width]
 
-        tasks = min(MOST_TASKS, TASK_BYTES // (8 * width**2), count // (16 * width))
-        parts = run_all(add_up, spans(count, -(-count // max(tasks // 2 * 2, 2))), n_jobs)
-        upper, shift = (
-            np.triu(sum(part[0] for part in parts)),
-            sum(part[1] for part in parts) / count,
+        tasks = min(
+            MOST_TASKS, TASK_BYTES // (8 * width**2), count // (16 * width), rows.size >> 15
         )
+        parts = run_all(add_up, spans(count, -(-count // max(tasks // 2 * 2, 2))), n_jobs)
+        upper = np.triu(sum(part[0] for part in parts))
+        shift = sum(part[1] for part in parts) / count
         scatter = upper + np.triu(upper, 1).T - count * np.outer(shift, shift)
         return Moments(count, origin[:width] + shift, scatter)
 
@@ -227,9 +233,12 @@ def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int |
     correction = _padded((near_origin[: len(origin)] - origin) @ matrix, dtype)  # for float32
 
     def multiply(span: slice) -> None:
+        if matrix.size == 1:
+            np.multiply(rows[span] - origin, matrix[0], out=products[span], casting="same_kind")
+            return
         block, tile = _scratch(TILE_ROWS, len(origin), dtype)
         part = frozen(native(rows[span]))
         _project(part, near_origin, padded, correction, block, tile, products[span])
 
-    run_all(multiply, spans(len(rows), TILE_ROWS * max(1, (1 << 16) // len(origin))), n_jobs)
+    run_all(multiply, spans(len(rows), TILE_ROWS * max(8, (1 << 14) // len(origin))), n_jobs)
     return products

@@ -1,4 +1,7 @@
-"""What each engine would take for a job, in nanoseconds on one core. A tree is tried on samples."""
+"""What each engine would take for a job, in nanoseconds on one core.
+
+A tree is tried on samples of the rows. The constants were fitted to 800 random jobs.
+"""
 
 import math
 from typing import NamedTuple
@@ -14,6 +17,7 @@ from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.forms import native, native_type
 from nearkin.search.grid import Grid
 from nearkin.search.mapping import is_mapped
+from nearkin.search.ranking import rows_to_rank
 from nearkin.search.rosters import Numbered, scattered
 from nearkin.search.scan import ScanEngine, direct_cost, grid_cost, measuring_cost
 from nearkin.search.tree import TreeEngine
@@ -24,6 +28,7 @@ NARROW = 3  # with so few columns a tree cannot visit many leaves
 PROBES = 32
 CACHE_BYTES = 1 << 20
 GROWTH = 8  # from one sample to the next, and from the last to all the rows
+SAMPLING = 230_000  # its fixed cost; a job of only a few times that cannot gain enough
 SAMPLE_VALUES = 1 << 21
 
 
@@ -33,12 +38,6 @@ class Job(NamedTuple):
     queries: float
     k: int
 
-    def _scan(self, row_cost: float) -> float:
-        count, width = self.rows.shape
-        # A pilot and its looser bound come on top of the rows that a tree too would measure.
-        measured = 10 if count < 4096 else 60
-        return count * row_cost + self.queries * (100 + measured * measuring_cost(width))
-
     def direct_scan(self) -> float:
         dtype = native_type(self.rows.dtype)
         return self._scan(direct_cost(self.queries, self.rows.shape[1], dtype, self.metric))
@@ -47,33 +46,36 @@ class Job(NamedTuple):
         count, width = self.rows.shape
         if not Grid.suits(self.metric, width):
             return math.inf
-        encoding = (count + self.queries + 512) * (8 + width * (0.25 + self.metric.transforms / 3))
-        return 60_000 + encoding + self._scan(grid_cost(self.queries, width))
+        encoding = (count + self.queries + 128) * (5 + width * (0.4 + self.metric.transforms / 2))
+        return 70_000 + encoding + self._scan(1.3 * grid_cost(self.queries, width))
+
+    def _scan(self, row_cost: float) -> float:
+        (count, width), k = self.rows.shape, self.k
+        is_ranked = count <= rows_to_rank(k)
+        measuring = 2.8 * k * math.log2(2 + k) + (0 if is_ranked else 80 + 31 * k)
+        each = 20 + 0.14 * count * is_ranked + measuring * (1 + width / 70)
+        return 1.15 * count * row_cost + self.queries * each
 
     def tree_building(self) -> float:
         count, width = self.rows.shape
-        levels = math.log2(1 + count / 16)
-        return 40_000 + count * (levels * 2.5 * self._waiting() ** 0.6 + width * 1.5)
+        return 40_000 + count * (math.log2(1 + count / 16) * self._waiting(0.34) + width * 1.2)
 
     def least_for_tree(self) -> float:
         """Return the cost of a tree at its best, and of finding out whether it is."""
-        count, width = self.rows.shape
-        if width <= NARROW or count < 2 * PROBES:
+        if not self._needs_samples():
             return 0.0
-        leaves = min(count / 16, 2 + min(width, 16) * (1 + self.k / 16))
-        return 250_000 + 1.2 * self.tree_building() + self.queries * self._tree_query(leaves)
+        best = self.tree_building() + self.queries * self._tree_query(2 + self.k / 16)
+        return 1.15 * best + 2 * SAMPLING
 
     def guessed_tree(self) -> float:
         """Estimate a query in a tree, as if the rows filled all their dimensions."""
-        count, width = self.rows.shape
-        return self._tree_query(
-            min((1 + (self.k / 16) ** (1 / width)) ** min(width, 16), count / 16)
-        )
+        axes = min(self.rows.shape[1], 16)
+        return self._tree_query((1 + (self.k / 16) ** (1 / axes)) ** axes)
 
     def sampled(self, n_jobs: int | None) -> tuple[float, float]:
         """Return the cost of one query in a tree, and what a coarse grid would add to a scan."""
         count, width = self.rows.shape
-        if width <= NARROW or count < 2 * PROBES:
+        if not self._needs_samples():
             return self.guessed_tree(), 0.0
         size = min(count // GROWTH, SAMPLE_VALUES // width)
         sample, probes = self._sample(max(size // GROWTH, 128))
@@ -82,26 +84,37 @@ class Job(NamedTuple):
         if leaves < 0.9 * all_leaves or len(sample) * width < 1 << 14:  # or there is no hope for it
             fewer_leaves, fewer_rows = leaves, len(sample)
             sample, probes = self._sample(max(size, 512))
-            leaves, _ = self._leaves_scanned(sample, probes, n_jobs)
+            leaves, all_leaves = self._leaves_scanned(sample, probes, n_jobs)
             exponent = math.log(leaves / fewer_leaves) / math.log((len(sample) + 1) / fewer_rows)
-        # The growth slows as a tree gets deeper.
-        growth = (count / len(sample)) ** (0.8 * min(max(exponent, 0.1), 1.0))
-        each = self._tree_query(max(leaves * growth, self.k / 8))
-        if is_mapped(self.rows):
-            each *= len(tree_blocks(self.rows)) ** 0.5
+        # The more of a tree a query scans, the more that grows with the rows, and the less with k.
+        fullness = math.log(leaves) / math.log(all_leaves)
+        leaves *= (count / len(sample)) ** ((min(max(exponent, 0), 1) + fullness) / 2)
+        leaves *= max(self.k / self._wanted(sample).k, 1) ** (0.6 * (1 - fullness))
+        each = self._tree_query(leaves)
         if not self.coded_scan() < self.queries * each < 2 * self.direct_scan():
             return each, 0.0
         engine, wanted = ScanEngine(sample, self.metric, 1, True), self._wanted(sample)
         share = engine.waste(probes, nearest_collector(len(probes), wanted))
         return each, self.queries * count * share * measuring_cost(width)
 
-    def _waiting(self) -> float:
+    def _needs_samples(self) -> bool:
+        return self.rows.shape[1] > NARROW and len(self.rows) > 4 * PROBES
+
+    def _waiting(self, power: float) -> float:
         """Unlike a scan, a tree waits for memory once it outgrows the cache."""
-        return min(max(self.rows.nbytes / CACHE_BYTES, 1.0) ** 0.4, 4.0)
+        return min(max(self.rows.nbytes / CACHE_BYTES, 1.0) ** power, 4.0)
 
     def _tree_query(self, leaves: float) -> float:
-        term = (8 if isinstance(self.metric.norm, Power) else 1) * (0.5 + 32 / REGISTER_BYTES)
-        return 120 + 10 * self.k + leaves * (15 + self.rows.shape[1] * term) * self._waiting()
+        (count, width), k = self.rows.shape, self.k
+        if is_mapped(self.rows):
+            leaves *= len(tree_blocks(self.rows)) ** 0.5
+        leaves = min(leaves, count / 20)
+        term = (8 if isinstance(self.metric.norm, Power) else 1) * (0.7 + 44 / REGISTER_BYTES)
+        scanning = leaves * (16 + width * term) * self._waiting(0.15)
+        # The queries of one call share the leaves that they fetch from memory.
+        fetched = min(leaves + 1, count / 20 / min(self.queries, 4096))
+        fetching = fetched * (100 + 2.5 * self.rows[0].nbytes) * (self.rows.nbytes > CACHE_BYTES)
+        return 40 + 1.8 * k * math.log2(2 + k) ** 1.4 + scanning + fetching
 
     def _sample(self, size: int) -> tuple[Array, Array]:
         """Return some rows, and others to query them with."""

@@ -1,6 +1,7 @@
 """The forms in which rows are held: converted for kernels, copied for safety, or left in a file."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,25 +17,43 @@ class Private(np.ndarray[Any, Any]):
     """The memory of a read-only copy. No caller can change it, so it is never copied again."""
 
 
-def private_copy(rows: Array, dtype: Any, n_jobs: int | None = 1) -> Array:
+def private_copy(
+    rows: Array, dtype: Any, n_jobs: int | None = 1, look: Callable[[Array], None] | None = None
+) -> Array:
+    """Copy in blocks, so that a change of order, and a `look` at the result, stay in the cache."""
     memory = Private(rows.shape, dtype)
     copy = np.asarray(memory)
-    if rows.nbytes <= BLOCK_BYTES:
-        copy[...] = rows
-    else:  # in blocks, a change of order stays in the cache
-        run_all(
-            lambda block: np.copyto(copy[block], rows[block], "unsafe"), row_blocks(rows), n_jobs
-        )
+
+    def fill(block: slice) -> None:
+        copy[block] = rows[block]
+        if look:
+            look(copy[block])
+
+    run_all(fill, row_blocks(rows) if rows.nbytes > BLOCK_BYTES else [slice(None)], n_jobs)
     memory.flags.writeable = copy.flags.writeable = False
     return copy
 
 
+def is_held(rows: Array) -> bool:
+    root = root_of(rows)
+    return (
+        (root.size == rows.size and is_native(rows)) if type(root) is Private else is_mapped(root)
+    )
+
+
 def held(rows: Array, n_jobs: int | None) -> Array:
     """Return rows that their owner cannot change: a mapped file as it is, or else a copy."""
-    root = root_of(rows)
-    if is_mapped(root) or (type(root) is Private and root.size == rows.size):
-        return frozen(rows)
-    return private_copy(rows, rows.dtype, n_jobs)
+    return frozen(rows) if is_held(rows) else private_copy(rows, rows.dtype, n_jobs)
+
+
+def narrowest_type(rows: Array, n_jobs: int | None) -> np.dtype:
+    """Choose the narrowest native type that holds the values."""
+    if rows.dtype.kind not in "iu" or rows.dtype in NATIVE:
+        return native_type(rows.dtype)
+    ends = run_all(lambda block: (rows[block].min(), rows[block].max()), row_blocks(rows), n_jobs)
+    low, high = int(min(low for low, _ in ends)), int(max(high for _, high in ends))
+    small = np.uint8 if low >= 0 and high <= 255 else np.float32
+    return np.dtype(small if max(-low, high) <= 2**24 else np.float64)
 
 
 def is_native(rows: Array) -> bool:

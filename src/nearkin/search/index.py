@@ -17,7 +17,8 @@ from nearkin.search.planner import ALGORITHMS, USUAL_K, check_device
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
-from nearkin.search.validation import as_radii, as_stored_rows, check_domain, largest_magnitude
+from nearkin.search.survey import check_domain, held_with_magnitude
+from nearkin.search.validation import as_loose_rows, as_radii
 
 SMALLEST_SCALE = 1e-140  # below it, squared gaps underflow
 
@@ -69,8 +70,8 @@ class Index(Searchable):
             raise ValueError(f"algorithm must be one of {ALGORITHMS}, got {algorithm!r}.")
         check_device(device)
         check_n_jobs(n_jobs)
-        rows = as_stored_rows(X, "X", metric)
-        peak = largest_magnitude(rows, "X", metric == "nan_euclidean", n_jobs)
+        given = as_loose_rows(X, "X", metric)
+        rows, peak = held_with_magnitude(given, "X", metric == "nan_euclidean", n_jobs)
         self.metric = make_metric(metric, p, metric_params, rows)
         check_domain(rows, "X", peak, self.metric)
         if 0 < peak < SMALLEST_SCALE and self.metric.norm.p == 2:

@@ -27,7 +27,7 @@ MOST_ROUNDS = 16
 
 def rows_to_rank(rank: int) -> int:
     """Beyond so many rows, keeping their totals costs more than it saves."""
-    return min(max(256 * rank, 1024), 16_384)
+    return 384 * min(max(rank, 4), 64)
 
 
 class Levels(NamedTuple):

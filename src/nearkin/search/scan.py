@@ -48,7 +48,9 @@ def direct_cost(queries: float, width: int, dtype: np.dtype, metric: Metric) -> 
     is_wide = dtype == np.float64 or metric.transforms
     is_narrowed = is_wide and queries >= FEWEST_TO_NARROW and type(metric.norm) in SCREENS
     screening = row_cost(queries, width, 8 if is_wide and not is_narrowed else 4)
-    converting = (is_narrowed * (width * 0.25 + 1) + metric.transforms * (width * 0.5 + 8)) * math.ceil(queries / 512)
+    converting = (
+        is_narrowed * (width * 0.25 + 1) + metric.transforms * (width * 0.5 + 8)
+    ) * math.ceil(queries / 512)
     return screening * (8 if isinstance(metric.norm, Power) else 1) + converting
 
 
@@ -79,7 +81,7 @@ class SamplingEngine(Engine):
         This also takes the sting out of sorted rows, each of which would beat the one before.
         """
         is_short = self.count * len(queries) < 1 << 14
-        if is_short or self.count <= (rows_to_rank(k) * 3 // 2 if len(queries) > 16 else 16 * k):
+        if is_short or self.count <= (rows_to_rank(k) if len(queries) > 2 else 16 * k):
             return None
         usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
         rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
@@ -108,9 +110,7 @@ class SamplingEngine(Engine):
         size = min(most, max(1024, 65536 // len(operands)))
         is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
         if is_new and type(groups) is not Singles:
-            size = min(
-                rows_to_rank(room) * 3 // 2, most * RANKED_BYTES // BYTES_PER_CALL, len(rows)
-            )
+            size = min(rows_to_rank(room), most * RANKED_BYTES // BYTES_PER_CALL, len(rows))
             groups = groups._replace(
                 levels=Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
             )

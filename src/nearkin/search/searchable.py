@@ -10,13 +10,8 @@ from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Visitor
 from nearkin.search.neighbourhoods import Neighbourhoods
-from nearkin.search.validation import (
-    MOST_ROWS,
-    as_rows,
-    check_count,
-    check_domain,
-    largest_magnitude,
-)
+from nearkin.search.survey import check_domain, largest_magnitude
+from nearkin.search.validation import MOST_ROWS, as_rows, check_count
 
 CHANGED_FROM_OUTSIDE = "The estimator's index_ was changed from outside. Fit it again."
 

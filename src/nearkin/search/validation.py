@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, kernel
-from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
-from nearkin._runtime.simd import bits, fold_max, larger, load_first
-from nearkin.metrics.base import Metric
-from nearkin.search.forms import NATIVE, native, private_copy
-from nearkin.search.mapping import is_mapped
+from nearkin._runtime.jit import Array
+from nearkin.search.forms import NATIVE, is_native, narrowest_type, native, private_copy
 
 MOST_ROWS = 2**31 - 2
 CODE_METRICS = ("hamming", "matching")
@@ -26,17 +22,17 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     """Return a C-ordered 2-D array of float64, float32 or uint8, or a canonical CSR array."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype in NATIVE and data.size:
         return native(data)
-    if is_sparse(data):
-        check_shape(data.shape, name)
-        if metric_name == "precomputed" and data.format in ("bsr", "dia", "dok"):
-            raise WrongType(
-                f"The {data.format} format is not supported due to its handling of explicit zeros."
-            )
-        rows = _as_csr(data, name)
-        if metric_name != "precomputed":  # there a stored zero is a known distance
-            rows.eliminate_zeros()
+    rows = as_loose_rows(data, name, metric_name)
+    if is_sparse(rows) or is_native(rows):
         return rows
-    if np.ma.is_masked(data):
+    return private_copy(rows, narrowest_type(rows, 1))
+
+
+def as_loose_rows(data: Any, name: str, metric_name: object = None) -> Any:
+    """Do `as_rows`, but copy no array of numbers, whatever its type and order."""
+    if is_sparse(data):
+        return _as_csr(data, name, keeps_zeros=metric_name == "precomputed")
+    if type(data) is not np.ndarray and np.ma.is_masked(data):
         data = data.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(data)
@@ -48,18 +44,7 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     check_shape(array.shape, name)
     if compares_codes:
         _check_codes(array, name)
-    return native(_as_numbers(array, name))
-
-
-def as_stored_rows(data: Any, name: str, metric_name: object = None) -> Any:
-    """Do `as_rows`, but leave mapped numbers in their file, whatever their type and order."""
-    is_plain = is_mapped(data) and not np.ma.isMaskedArray(data) and data.flags.aligned
-    if not (is_plain and data.dtype.isnative and np.can_cast(data.dtype, np.float64)):
-        return as_rows(data, name, metric_name)
-    check_shape(data.shape, name)
-    if metric_name in CODE_METRICS:
-        _check_codes(data, name)
-    return np.asarray(data).view(np.uint8 if data.dtype == bool else data.dtype)
+    return _as_numbers(array, name)
 
 
 def _check_codes(array: Array, name: str) -> None:
@@ -97,25 +82,21 @@ def _characters(strings: Array, name: str) -> Array:
 
 
 def _as_numbers(array: Array, name: str) -> Array:
-    """Choose the narrowest native type that holds the values."""
-    kind = array.dtype.kind
-    if array.dtype in NATIVE:
-        return array
-    if kind == "b":
+    dtype = array.dtype
+    if dtype.kind == "b":
         return array.view(np.uint8)
-    if kind in "iu":
-        low, high = int(array.min()), int(array.max())
-        small = np.uint8 if low >= 0 and high <= 255 else np.float32
-        return private_copy(array, small if max(-low, high) <= 2**24 else np.float64)
-    if kind == "c":
+    if dtype.kind in "iuf" and dtype.itemsize <= 8:
+        is_readable = dtype.isnative and array.flags.aligned
+        return array if is_readable else array.astype(dtype.newbyteorder("="))
+    if dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
-    if kind not in "fO":
+    if dtype.kind not in "fO":
         raise ValueError(
-            f"{name} must hold numbers, not {'strings' if kind in 'SUT' else array.dtype}."
+            f"{name} must hold numbers, not {'strings' if dtype.kind in 'SUT' else dtype}."
         )
     try:
         with np.errstate(over="ignore"):
-            return private_copy(array, np.float32 if array.itemsize <= 4 else np.float64)
+            return array.astype(np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         raise WrongType(f"{name} must hold numbers only: {error}") from error
 
@@ -124,9 +105,15 @@ class WrongType(ValueError, TypeError):
     """Bad input of a kind for which scikit-learn raises a TypeError."""
 
 
-def _as_csr(matrix: Any, name: str) -> Any:
+def _as_csr(matrix: Any, name: str, *, keeps_zeros: bool) -> Any:
+    """Among precomputed distances, a stored zero is a known one."""
     from scipy.sparse import csr_array
 
+    check_shape(matrix.shape, name)
+    if keeps_zeros and matrix.format in ("bsr", "dia", "dok"):
+        raise WrongType(
+            f"The {matrix.format} format is not supported due to its handling of explicit zeros."
+        )
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     rows = csr_array(
@@ -134,61 +121,9 @@ def _as_csr(matrix: Any, name: str) -> Any:
     )
     rows.check_format()
     rows.sum_duplicates()
+    if not keeps_zeros:
+        rows.eliminate_zeros()
     return rows
-
-
-@kernel
-def _survey(values: Array) -> tuple[float, bool]:
-    """Return the largest magnitude other than NaN, and whether there is a NaN."""
-    peaks, numbers = abs(load_first(values, 0, 32, 0)), 2**32 - 1
-    for start in range(0, values.size, 32):
-        lanes = abs(load_first(values, start, 32, min(values.size - start, 32)))
-        peaks, numbers = larger(lanes, peaks), numbers & bits(lanes == lanes)
-    return fold_max(peaks), numbers != 2**32 - 1
-
-
-def largest_magnitude(
-    rows: Any, name: str, allows_nan: bool, n_jobs: int | None, first_row: int = 0
-) -> float:
-    """Return the largest magnitude in the rows, having checked that all are finite."""
-    values = rows if type(rows) is np.ndarray else rows.data[:, None]
-    if values.dtype == np.uint8:
-        return 255.0
-    if values.nbytes <= BLOCK_BYTES:
-        peak, has_nan = _survey(frozen(native(values)))
-    else:
-        parts = run_all(
-            lambda block: _survey(frozen(native(values[block]))),
-            row_blocks(values),
-            n_jobs,
-        )
-        peak, has_nan = max(peak for peak, _ in parts), any(nan for _, nan in parts)
-    if has_nan and not allows_nan:
-        raise ValueError(
-            f"Input {name} contains NaN{_where(rows, np.isnan, first_row)}. Fill in the missing "
-            "values, or use metric='nan_euclidean'."
-        )
-    if peak == np.inf:
-        raise ValueError(f"Input {name} contains infinity{_where(rows, np.isinf, first_row)}.")
-    return peak
-
-
-def _where(rows: Any, is_bad: Any, first_row: int) -> str:
-    if type(rows) is not np.ndarray:
-        return ""
-    block = next(block for block in row_blocks(rows) if is_bad(rows[block]).any())
-    row, column = np.argwhere(is_bad(rows[block]))[0]
-    return f", first in row {first_row + block.start + row}, column {column}"
-
-
-def check_domain(rows: Any, name: str, peak: float, metric: Metric) -> None:
-    limit = metric.largest_value(rows.shape[1])
-    if peak > limit:
-        raise ValueError(
-            f"{name} holds a value of magnitude {peak:.3g}; beyond {limit:.3g} a distance could "
-            "overflow. Rescale the data."
-        )
-    metric.check(rows)
 
 
 def check_count(value: Any, name: str) -> int:

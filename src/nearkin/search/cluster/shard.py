@@ -12,7 +12,8 @@ from nearkin.search.forms import native
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods, without_own
 from nearkin.search.ordering import precedes
-from nearkin.search.validation import as_rows, check_domain, is_sparse, largest_magnitude
+from nearkin.search.survey import check_domain, largest_magnitude
+from nearkin.search.validation import as_rows, is_sparse
 
 EVERY = Wanted(NO_ID, NO_ID)
 

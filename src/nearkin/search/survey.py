@@ -1,0 +1,84 @@
+"""Checking that every value is finite, and small enough for the metric."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen, kernel
+from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
+from nearkin._runtime.simd import bits, fold_max, larger, load_first
+from nearkin.metrics.base import Metric
+from nearkin.search.forms import is_held, is_native, narrowest_type, native, private_copy
+
+
+@kernel
+def _survey(values: Array) -> tuple[float, bool]:
+    """Return the largest magnitude other than NaN, and whether there is a NaN."""
+    peaks, numbers = abs(load_first(values, 0, 32, 0)), 2**32 - 1
+    for start in range(0, values.size, 32):
+        lanes = abs(load_first(values, start, 32, min(values.size - start, 32)))
+        peaks, numbers = larger(lanes, peaks), numbers & bits(lanes == lanes)
+    return fold_max(peaks), numbers != 2**32 - 1
+
+
+def largest_magnitude(
+    rows: Any, name: str, allows_nan: bool, n_jobs: int | None, first_row: int = 0
+) -> float:
+    """Return the largest magnitude in the rows, having checked that all are finite."""
+    values = rows if type(rows) is np.ndarray else rows.data[:, None]
+    if values.dtype == np.uint8:
+        return 255.0
+    if values.nbytes <= BLOCK_BYTES:
+        return _checked(rows, name, allows_nan, [_survey(frozen(native(values)))], first_row)
+    parts = run_all(
+        lambda block: _survey(frozen(native(values[block]))), row_blocks(values), n_jobs
+    )
+    return _checked(rows, name, allows_nan, parts, first_row)
+
+
+def held_with_magnitude(
+    rows: Any, name: str, allows_nan: bool, n_jobs: int | None
+) -> tuple[Any, float]:
+    """Do `held` and `largest_magnitude` in one pass. Bytes need no pass, so they are not copied."""
+    is_bytes = rows.dtype == np.uint8 and type(rows) is np.ndarray and is_native(rows)
+    if type(rows) is not np.ndarray or is_bytes or is_held(rows):
+        return rows, largest_magnitude(rows, name, allows_nan, n_jobs)
+    dtype, parts = narrowest_type(rows, n_jobs), []
+    if dtype == np.uint8:
+        return private_copy(rows, dtype, n_jobs), 255.0
+    copy = private_copy(rows, dtype, n_jobs, lambda block: parts.append(_survey(frozen(block))))
+    return copy, _checked(copy, name, allows_nan, parts, 0)
+
+
+def _checked(
+    rows: Any, name: str, allows_nan: bool, parts: list[tuple[float, bool]], first_row: int
+) -> float:
+    peak, has_nan = parts[0]
+    for other_peak, other_has_nan in parts[1:]:
+        peak, has_nan = max(peak, other_peak), has_nan or other_has_nan
+    if has_nan and not allows_nan:
+        raise ValueError(
+            f"Input {name} contains NaN{_where(rows, np.isnan, first_row)}. Fill in the missing "
+            "values, or use metric='nan_euclidean'."
+        )
+    if peak == np.inf:
+        raise ValueError(f"Input {name} contains infinity{_where(rows, np.isinf, first_row)}.")
+    return peak
+
+
+def _where(rows: Any, is_bad: Any, first_row: int) -> str:
+    if type(rows) is not np.ndarray:
+        return ""
+    block = next(block for block in row_blocks(rows) if is_bad(rows[block]).any())
+    row, column = np.argwhere(is_bad(rows[block]))[0]
+    return f", first in row {first_row + block.start + row}, column {column}"
+
+
+def check_domain(rows: Any, name: str, peak: float, metric: Metric) -> None:
+    limit = metric.largest_value(rows.shape[1])
+    if peak > limit:
+        raise ValueError(
+            f"{name} holds a value of magnitude {peak:.3g}; beyond {limit:.3g} a distance could "
+            "overflow. Rescale the data."
+        )
+    metric.check(rows)
