@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
 import nearkin
 from nearkin import plot
@@ -91,3 +93,36 @@ def test_a_map_names_the_commonest_classes_safely(ax):
     assert legend_of(ax)[:2] + legend_of(ax)[-1:] == ["(missing)", r"_\$x^\$", "32 others"]
     with pytest.raises(ValueError, match="3d"):
         plot.embedding(X, ax=ax)
+
+
+def shading(model):
+    return np.asarray(plot.decision_regions(model).images[0].get_array())
+
+
+def test_regions_follow_sample_weights_and_a_radius():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = X[:, 0] > 0
+    plain = shading(nearkin.KNeighborsClassifier(15).fit(X, y))
+    heavy = shading(nearkin.KNeighborsClassifier(15).fit(X, y, 1 + 99 * y))
+    of_true = [(image == plain[120, -1]).all(axis=2).mean() for image in (plain, heavy)]
+    assert of_true[1] > of_true[0] + 0.1
+    lonely = (shading(nearkin.RadiusNeighborsClassifier(0.3).fit(X, y)) == 1).all(axis=2)
+    assert 0.2 < lonely.mean() < 0.9
+
+
+def test_a_pipeline_is_drawn_as_its_last_step_sees_it():
+    X = np.random.default_rng(0).normal(size=(60, 2)) * (1, 1000)
+    model = make_pipeline(MinMaxScaler(), nearkin.RadiusNeighborsClassifier(0.2)).fit(
+        X, X[:, 0] > 0
+    )
+    ax = plot.neighbors(model, X[0])
+    scaled = MinMaxScaler().fit_transform(X)
+    assert len(ax.lines) == (np.linalg.norm(scaled - scaled[0], axis=1) <= 0.2).sum()
+    assert ax.get_xlabel() == "x0, transformed"
+    for message, call in {
+        "not fitted": lambda: plot.decision_regions(nearkin.KNeighborsClassifier()),
+        "2 numeric columns": lambda: plot.decision_regions(model, [0, 5]),
+        "not MinMaxScaler": lambda: plot.neighbors(model[0], X[0]),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()

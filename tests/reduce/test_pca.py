@@ -137,3 +137,31 @@ def test_strided_views():
         np.testing.assert_array_equal(
             PCA(2).fit(view).transform(view), PCA(2).fit_transform(view.copy())
         )
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-4), (np.float64, 1e-9)])
+@pytest.mark.parametrize("strengths", [(90, 90, 90, 40, 9), (0,), (90,)])
+def test_few_components_of_data_large_both_ways(strengths, dtype, rtol):
+    """Repeated values, a flat spectrum on which blocks give up, and one that is flat after one."""
+    rng = np.random.default_rng(0)
+    sides = [np.linalg.qr(rng.normal(size=(n, len(strengths))))[0] for n in (1400, 1300)]
+    X = (sides[0] * strengths @ sides[1].T + rng.normal(size=(1400, 1300)) / 100 + 100).astype(
+        dtype
+    )
+    centred = X - X.mean(axis=0, dtype=float)
+    pca = PCA(4).fit(X)
+    truth = np.linalg.eigvalsh(centred.T @ centred)[::-1] / (len(X) - 1)
+    np.testing.assert_allclose(pca.explained_variance_, truth[:4], rtol)
+    np.testing.assert_allclose(pca.explained_variance_ratio_, truth[:4] / truth.sum(), rtol)
+    np.testing.assert_allclose(pca.transform(X).var(axis=0, ddof=1, dtype=float), truth[:4], rtol)
+
+
+@pytest.mark.parametrize("width", [1, 2, 7, 17, 33, 70])
+def test_every_width_of_tile(width):
+    X = np.random.default_rng(width).normal(size=(1001, width)) * np.arange(1, width + 1) + 1e6
+    centred = X - X.mean(axis=0)
+    for count in {1, (width + 1) // 2, width}:
+        pca = PCA(count).fit(X)
+        truth = np.linalg.svd(centred, compute_uv=False)[:count]
+        np.testing.assert_allclose(pca.singular_values_, truth, 1e-9)
+        np.testing.assert_allclose(pca.transform(X), centred @ pca.components_.T, atol=1e-7)

@@ -1,5 +1,7 @@
 """Distances are direct differences, and there is one answer however it is found."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from oracles import HARD, all_distances, assert_nearest, assert_same, hard_case
@@ -99,3 +101,18 @@ def test_a_tree_built_in_several_tasks():
 def test_a_tree_stays_shallow_on_geometric_values():
     X = np.repeat(1.3 ** np.arange(-1000.0, 1000), 2)[:, None]
     assert_nearest(Index(X).query(X[::40], 3), all_distances(X[::40], X))
+
+
+@pytest.mark.parametrize("kind", HARD)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_each_screen_of_a_scan_keeps_a_row_at_the_very_edge(kind, metric):
+    """A first call screens directly, float64 in float32 too, and a built index by its codes."""
+    X, Q = hard_case(kind, 600, 70, 21)
+    tree, scan = Index(X, metric, algorithm="kd_tree"), partial(Index, X, metric, algorithm="brute")
+    distances, ids = tree.query(Q, 30)
+    for count in (2, 13, 70):
+        queries, radii = Q[:count], distances[:count, 4]
+        counts = tree.query_radius(queries, radii, count_only=True)
+        for make in (scan, lambda: scan().build()):
+            assert_same(make().query(queries, 30), (distances[:count], ids[:count]))
+            assert_same([make().query_radius(queries, radii, count_only=True)], [counts])

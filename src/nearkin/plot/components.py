@@ -19,7 +19,7 @@ def scree(pca: Any, ax: Any = None) -> Any:
     bars = ax.bar(numbers, shares, color=PALETTE[0])
     (line,) = ax.plot(numbers, shares.cumsum(), ".-", color=ACCENT)
     legend(ax, [(bars, "each"), (line, "so far")])
-    ax.set_ylim(0, 1.03)
+    ax.set(xlim=(0.4, len(shares) + 0.6), ylim=(0, 1.03))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return finish(ax, "Variance by component", "component", "share of the variance")

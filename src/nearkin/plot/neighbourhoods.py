@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.feature_selection import f_classif, f_regression
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin._runtime.jit import Array
+from nearkin.models.base import NeighborsBase
 from nearkin.plot.style import (
     INK,
     axes_or_new,
@@ -47,8 +51,19 @@ class View(NamedTuple):
         return class_dots(ax, self.points[rows], self.targets[rows], self.classes, sizes)
 
 
+def _unwrapped(model: Any) -> tuple[Any, Any]:
+    """Return the model that searches, and any steps of a pipeline before it."""
+    check_is_fitted(model)
+    model, steps = getattr(model, "best_estimator_", model), None
+    if isinstance(model, Pipeline):
+        model, steps = _unwrapped(model[-1])[0], model[:-1] if len(model) > 1 else None
+    if not isinstance(model, TableModel | NeighborsBase):
+        raise ValueError(f"This picture needs one of nearkin's models, not {type(model).__name__}.")
+    return model, steps
+
+
 def _view(model: Any, columns: Sequence[str | int] | None) -> View:
-    model = getattr(model, "best_estimator_", model)
+    model, steps = _unwrapped(model)
     targets: Array | None
     if isinstance(model, TableModel):
         plain, task, scales = model.estimator_, model._task, model._embedding.encoder.scales
@@ -60,7 +75,10 @@ def _view(model: Any, columns: Sequence[str | int] | None) -> View:
         if hasattr(model, "predict"):
             targets = model._training_targets()[0].reshape(len(rows), -1)[:, 0]
         classes = classes[0] if isinstance(classes, list) else classes
+        rows = rows.toarray() if issparse(rows) else np.asarray(rows)
         names = list(getattr(model, "feature_names_in_", [f"x{at}" for at in range(rows.shape[1])]))
+        if steps and all(hasattr(step, "get_feature_names_out") for step in steps):
+            names = list(steps.get_feature_names_out())
         scales = np.ones(len(names))
     if len(names) < 2 or (columns is not None and len(columns) != 2):
         raise ValueError("This picture needs two numeric columns.")
@@ -69,7 +87,10 @@ def _view(model: Any, columns: Sequence[str | int] | None) -> View:
     else:
         find = Names(names).find
         places = [names.index(find(each)) if isinstance(each, str) else each for each in columns]
-    shown, points = [names[at] for at in places], rows[:, places].astype(float)
+        if not all(-len(names) <= place < len(names) for place in places):
+            raise ValueError(f"The model has {len(names)} numeric columns, so not {list(columns)}.")
+    shown = [f"{names[at]}, transformed" if steps else names[at] for at in places]
+    points = rows[:, places].astype(float)
     return View(plain, places, shown, points, scales[places], targets, classes)
 
 
@@ -103,33 +124,42 @@ def decision_regions(model: Any, columns: Sequence[str | int] | None = None, ax:
     flat = clone(view.model).set_params(class_weight=by_code)
     if view.model.n_features_in_ != 2:
         flat.set_params(metric_params=None)  # they describe other columns
-    flat.set_params(n_neighbors=min(flat.n_neighbors, len(points)))
-    flat.fit(points * view.scales, view.targets[is_whole])
+    if hasattr(flat, "radius"):
+        reach = f"radius {flat.set_params(outlier_label=-1).radius:g}"
+    else:
+        reach = f"k = {flat.set_params(n_neighbors=min(flat.n_neighbors, len(points))).n_neighbors}"
+    weights = view.model._training_targets()[1]
+    flat.fit(points * view.scales, view.targets[is_whole], weights[is_whole])
     low, high = points.min(axis=0), points.max(axis=0)
     margin = np.where(high > low, (high - low) / 20, 1)
     xs, ys = np.linspace(low - margin, high + margin, GRID).T
-    winners = flat.predict(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) * view.scales)
+    with warnings.catch_warnings(action="ignore"):  # that -1 is no class
+        winners = flat.predict(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) * view.scales)
     colours = class_colours(np.bincount(view.targets, minlength=len(view.classes)))
     extent = (xs[0], xs[-1], ys[0], ys[-1])
-    image = colours[winners].reshape(GRID, GRID, 4)
+    image = np.where(winners[:, None] < 0, 1.0, colours[winners]).reshape(GRID, GRID, 4)
     ax.imshow(image, extent=extent, origin="lower", aspect="auto", alpha=0.2)
     legend(ax, view.draw(ax))
-    return finish(ax, f"Decision regions in two columns, k = {flat.n_neighbors}", *view.names)
+    return finish(ax, f"Decision regions in two columns, {reach}", *view.names)
 
 
 def neighbors(
     model: Any, query: Any, columns: Sequence[str | int] | None = None, ax: Any = None
 ) -> Any:
     """Join one row to its neighbours, which are found in all the columns and shown in two."""
-    view, ax = _view(model, columns), axes_or_new(ax)
+    view, ax, (model, steps) = _view(model, columns), axes_or_new(ax), _unwrapped(model)
+    if not isinstance(model, TableModel) and np.ndim(query) != 2:
+        query = [query]
+    query = steps.transform(query) if steps else query
     if isinstance(model, TableModel):
         values = model._read(query).take(slice(1))
         spot = values.numbers[0]
         spot = np.where(np.isnan(spot), model._embedding.encoder.medians, spot)[view.places]
         ids = view.model.kneighbors(model._embedding.points(values), return_distance=False)[0]
     else:
-        query = query if np.ndim(query) == 2 else [query]
-        spot, ids = np.asarray(query, float)[0, view.places], view.model.kneighbors(query)[1][0]
+        find = model.kneighbors if hasattr(model, "kneighbors") else model.radius_neighbors
+        spot = np.asarray(query.toarray() if issparse(query) else query, float)[0, view.places]
+        ids = find(query)[1][0]
     entries = view.draw(ax)
     for point in view.points[ids]:
         ax.plot(*np.column_stack([spot, point]), color=INK, linewidth=0.7, alpha=0.7)

@@ -157,7 +157,7 @@ def _by_few_passes(rows: Array, count: int, n_jobs: int | None) -> Axes | None:
         return None
     dtype, tolerance = (np.float32, 1e-5) if rows.dtype == np.float32 else (np.float64, 1e-10)
     mean, total, apply = dense_scatter(rows, dtype, n_jobs)
-    found = try_blocks(apply, rows.shape[1], count, tolerance, passes)
+    found = try_blocks(apply, rows.shape[1], count, tolerance, passes, is_threaded=True)
     return None if found is None else Axes(mean, found[1].T, found[0], total)
 
 

@@ -27,8 +27,12 @@ def largest_eigenpairs(matrix: Any, count: int) -> tuple[Array, Array]:
         return _by_lanczos(matrix, count)
     if not np.isfinite(matrix.diagonal()).all():
         raise OverflowError
-    if size > MOST_FOR_DIRECT and count < size // 16 and matrix.any():
-        return _by_lanczos(matrix, count)
+    if size > MOST_FOR_DIRECT and count < size // 16 and matrix.diagonal().any():
+        passes = min(size // (3 * block_width(count)), 12)
+        if found := try_blocks(matrix.dot, size, count, 1e-10, passes, is_threaded=False):
+            return found
+        if count < size // 40:
+            return _by_lanczos(matrix, count)
     few = (size - count, size - 1) if count < size // 4 else None
     # BLAS gains little from threads here, and they would spin through the work that follows.
     with _blas().limit(limits=1 if size <= MOST_FOR_ONE_THREAD else None):
@@ -45,16 +49,23 @@ def block_width(count: int) -> int:
 
 
 def try_blocks(
-    apply: Callable[[Array], Array], size: int, count: int, tolerance: float, passes: int
+    apply: Callable[[Array], Array],
+    size: int,
+    count: int,
+    tolerance: float,
+    passes: int,
+    *,
+    is_threaded: bool,
 ) -> tuple[Array, Array] | None:
     """Run block Lanczos iteration, which takes few passes if the largest values stand out.
 
-    Return None unless every residual gets within a share of its own value.
+    Return None unless every residual gets within a share of its own value. `is_threaded` says that
+    `apply` brings threads of its own.
     """
     width = block_width(count)
     block = np.random.default_rng(0).normal(size=(size, width))
     basis = images = np.empty((size, 0))
-    with _blas().limit(limits=1):  # `apply` brings its own threads
+    with _blas().limit(limits=1 if is_threaded else None):
         for done in range(1, passes + 1):
             for _ in range(2):  # once is not enough where nothing new is left
                 block = linalg.qr(block - basis @ (basis.T @ block), mode="economic")[0]

@@ -117,6 +117,16 @@ def _add_columns(
             _add_into(scatter, (axis + row) * pitch + column, load(tile, row * lanes, lanes), lanes)
 
 
+@kernel
+def _recentre(upper: Array, shift: Array, count: int, scatter: Array) -> None:
+    """Move the products' origin to the mean, and mirror them, eight rows at a time."""
+    for first in range(0, len(shift), 8):
+        for column in range(first, len(shift)):
+            for row in range(first, min(first + 8, column + 1)):
+                value = upper[row, column] - count * (shift[row] * shift[column])
+                scatter[row, column] = scatter[column, row] = value
+
+
 @helper
 def _add_into(array: Array, position: int, values: Lanes, lanes: int) -> None:
     store(array, position, load(array, position, lanes) + convert(values, array))
@@ -205,15 +215,19 @@ class Moments(NamedTuple):
                         sums[0] += centred.sum()
                 else:
                     _add_scatter(chunk, origin, block, tile, scatter, sums)
-            return scatter[:width, :width], sums[:width]
+            return scatter, sums
 
         tasks = min(
             MOST_TASKS, TASK_BYTES // (8 * width**2), count // (16 * width), rows.size >> 15
         )
-        parts = run_all(add_up, spans(count, -(-count // max(tasks // 2 * 2, 2))), n_jobs)
-        upper = np.triu(sum(part[0] for part in parts))
-        shift = sum(part[1] for part in parts) / count
-        scatter = upper + np.triu(upper, 1).T - count * np.outer(shift, shift)
+        tasks = max(tasks // 2 * 2, 2) if rows.size * (width + 64) > 1 << 22 else 1
+        parts = run_all(add_up, spans(count, -(-count // tasks)), n_jobs)
+        upper, sums = parts.pop(0)
+        for other, other_sums in parts:
+            upper += other
+            sums += other_sums
+        shift, scatter = sums[:width] / count, np.empty((width, width))
+        _recentre(upper, shift, count, scatter)
         return Moments(count, origin[:width] + shift, scatter)
 
     def merged(self, other: "Moments") -> "Moments":
@@ -240,5 +254,5 @@ def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int |
         part = frozen(native(rows[span]))
         _project(part, near_origin, padded, correction, block, tile, products[span])
 
-    run_all(multiply, spans(len(rows), TILE_ROWS * max(8, (1 << 14) // len(origin))), n_jobs)
+    run_all(multiply, spans(len(rows), TILE_ROWS * max(32, (1 << 15) // len(origin))), n_jobs)
     return products

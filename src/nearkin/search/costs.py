@@ -114,7 +114,8 @@ class Job(NamedTuple):
         # The queries of one call share the leaves that they fetch from memory.
         fetched = min(leaves + 1, count / 20 / min(self.queries, 4096))
         fetching = fetched * (100 + 2.5 * self.rows[0].nbytes) * (self.rows.nbytes > CACHE_BYTES)
-        return 40 + 1.8 * k * math.log2(2 + k) ** 1.4 + scanning + fetching
+        measuring = k * (1.8 * math.log2(2 + k) ** 1.4 + 0.5 * max(width - 16, 0))
+        return 40 + measuring + scanning + fetching
 
     def _sample(self, size: int) -> tuple[Array, Array]:
         """Return some rows, and others to query them with."""

@@ -17,19 +17,20 @@ class Private(np.ndarray[Any, Any]):
     """The memory of a read-only copy. No caller can change it, so it is never copied again."""
 
 
+def _assign(target: Array, source: Array) -> None:
+    target[...] = source
+
+
 def private_copy(
-    rows: Array, dtype: Any, n_jobs: int | None = 1, look: Callable[[Array], None] | None = None
+    rows: Array, dtype: Any, n_jobs: int | None = 1, write: Callable[[Array, Array], None] = _assign
 ) -> Array:
-    """Copy in blocks, so that a change of order, and a `look` at the result, stay in the cache."""
+    """Copy in blocks, so that a change of order stays in the cache."""
     memory = Private(rows.shape, dtype)
     copy = np.asarray(memory)
-
-    def fill(block: slice) -> None:
-        copy[block] = rows[block]
-        if look:
-            look(copy[block])
-
-    run_all(fill, row_blocks(rows) if rows.nbytes > BLOCK_BYTES else [slice(None)], n_jobs)
+    if rows.nbytes <= BLOCK_BYTES:
+        write(copy, rows)
+    else:
+        run_all(lambda block: write(copy[block], rows[block]), row_blocks(rows), n_jobs)
     memory.flags.writeable = copy.flags.writeable = False
     return copy
 

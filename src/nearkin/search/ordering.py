@@ -3,9 +3,21 @@
 import numpy as np
 
 from nearkin._runtime.jit import Array, helper, signed, subroutine, unsigned
-from nearkin._runtime.simd import bits, count_ones, load_first, stack_array, store
+from nearkin._runtime.simd import (
+    bits,
+    count_ones,
+    larger,
+    load_first,
+    peek,
+    smaller,
+    stack_array,
+    store,
+)
 
 SHORT_RUN = 32
+FEWEST_DEALT, MOST_DEALT = 64, 2048
+MOST_BUCKETS = 2 * MOST_DEALT
+MOST_CROWDING = 12  # neighbours in the bucket of the average one
 
 
 @helper
@@ -68,13 +80,65 @@ def select(distances: Array, ids: Array, stop: int, rank: int) -> None:
 
 
 @subroutine
+def _sort_by_buckets(distances: Array, ids: Array, start: int, stop: int) -> bool:
+    """Deal the neighbours into even steps of distance, and then set the few strays right.
+
+    Return False, and change nothing, if they crowd into a step.
+    """
+    count, buckets = stop - start, 2 * (stop - start)
+    low = high = distances[start]
+    for place in range(unsigned(start), unsigned(stop)):
+        low, high = smaller(distances[place], low), larger(distances[place], high)
+    scale = (buckets - 1) / (high - low)
+    if not 0 < scale < np.inf:
+        return False
+    ends, homes = stack_array(MOST_BUCKETS, np.uint16), stack_array(MOST_DEALT, np.uint16)
+    for bucket in range(buckets):
+        ends[bucket] = 0
+    for member in range(count):
+        homes[member] = unsigned((peek(distances, start + member) - low) * scale)
+    for member in range(count):
+        ends[homes[member]] += 1
+    dealt = crowding = signed(0)
+    for bucket in range(buckets):
+        size = signed(ends[bucket])
+        ends[bucket], dealt, crowding = dealt, dealt + size, crowding + size * size
+    if crowding > MOST_CROWDING * count:
+        return False
+    held, held_ids = stack_array(MOST_DEALT, np.float64), stack_array(MOST_DEALT, np.int64)
+    for member in range(count):
+        slot = ends[homes[member]]
+        held[slot], held_ids[slot] = peek(distances, start + member), peek(ids, start + member)
+        ends[homes[member]] = slot + 1
+    for member in range(count):
+        distance, id_, place = held[member], held_ids[member], start + member
+        while place > start and precedes(
+            distance, id_, peek(distances, place - 1), peek(ids, place - 1)
+        ):
+            at = unsigned(place)
+            distances[at], ids[at], place = (
+                peek(distances, place - 1),
+                peek(ids, place - 1),
+                place - 1,
+            )
+        distances[unsigned(place)], ids[unsigned(place)] = distance, id_
+    return True
+
+
+@subroutine
 def sort(distances: Array, ids: Array, start: int, stop: int) -> None:
     postponed = stack_array(128, np.int64)  # the longer part waits, so 64 pairs are enough
     postponed[0], postponed[1], depth = start, stop, 2
+    tries = 2  # of buckets; where they fail, distances are mostly tied
     while depth:
         depth -= 2
         start, stop = postponed[depth], postponed[depth + 1]
         while stop - start > SHORT_RUN:
+            if tries and FEWEST_DEALT <= stop - start <= MOST_DEALT:
+                if _sort_by_buckets(distances, ids, start, stop):
+                    stop = start
+                    break
+                tries -= 1
             border = _partition(distances, ids, start, stop)
             if border - start < stop - border:
                 postponed[depth], postponed[depth + 1], stop = border + 1, stop, border

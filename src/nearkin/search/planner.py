@@ -26,6 +26,7 @@ from nearkin.search.tree import TreeEngine
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 USUAL_K = 10
+GRID_RISK = 1.3  # codes may prove too coarse, and then were built in vain
 TREE_BONUS = 1.2  # in a lasting near draw the tree wins, since it answers single queries far sooner
 
 
@@ -78,7 +79,7 @@ def improved(draft: Engine, algorithm: str, queries: float, k: int, n_jobs: int 
         tree = job.tree_building() + queries * each
         if tree < min(direct, coded + waste) * (TREE_BONUS if queries == MANY else 1):
             return TreeEngine(rows, metric, n_jobs, each)
-    has_grid = coded < direct or (queries == MANY and coded < math.inf)
+    has_grid = coded * GRID_RISK < direct or (queries == MANY and coded < math.inf)
     engine = ScanEngine(rows, metric, n_jobs, True) if has_grid and not draft.grid else draft
     engine.is_draft = queries < MANY
     return engine

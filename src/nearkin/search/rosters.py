@@ -133,10 +133,9 @@ def group_copies(rows: Any) -> tuple[Array, Array] | None:
     # Truly random places, since copies often stand side by side.
     places = np.sort((_fractions()[: 4 * math.isqrt(count)] * count).astype(np.int64))
     places = places[1:][places[1:] > places[:-1]]
-    groups, firsts = group_rows(rows[places])
-    if len(firsts) == len(places):
-        return None
-    sizes = np.bincount(groups)
+    if isinstance(rows, np.ndarray) and len(group_rows(rows[places, :16])[1]) == len(places):
+        return None  # a few columns tell most rows apart
+    sizes = np.bincount(group_rows(rows[places])[0])
     if is_mapped(rows) and len(sizes) > len(places) / 8:  # the distinct rows would go into memory
         return None
     chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2

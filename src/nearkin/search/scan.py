@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, bind, frozen, kernel
 from nearkin._runtime.pool import row_blocks, run_all
-from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, convert, store_first
+from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, convert, load_first, store_first
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.binary import BitHamming, BitJaccard, pack, unpack
 from nearkin.metrics.norms import STRANDS, Power, strand_values
@@ -26,7 +26,7 @@ from nearkin.search.sweep import ENDLESS, Stretch, sweep
 from nearkin.search.tiles import TILE_QUERIES, Singles, Tiles, group_queries, row_cost, singly
 
 BYTES_PER_CALL = 1 << 22  # of rows: enough to hide Python, few enough to notice Ctrl-C
-RANKED_BYTES = 1 << 25
+RANKED_VALUES = 1 << 24
 SAMPLE_STRIDE = 31  # a prime, since rows often repeat a pattern of some round length
 FEWEST_TO_NARROW = 33  # queries, which earn back converting the rows to float32
 PROBES = REGISTER_BYTES // 4  # queries
@@ -70,10 +70,14 @@ class Screening(NamedTuple):
 class SamplingEngine(Engine):
     batch_step = TILE_QUERIES
     is_divisible = True
+    width: int
 
     @abstractmethod
     def _screenings(self, queries: Array, collector: Any) -> Iterator[Screening]:
         """Yield ever finer screenings. The last tolerates any waste."""
+
+    def _most_ranked(self, rank: int) -> int:
+        return min(rows_to_rank(rank), 1 + RANKED_VALUES // self.width)
 
     def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
         """Take the distance in a sample that holds k of all rows about 998 times in 1000.
@@ -81,7 +85,7 @@ class SamplingEngine(Engine):
         This also takes the sting out of sorted rows, each of which would beat the one before.
         """
         is_short = self.count * len(queries) < 1 << 14
-        if is_short or self.count <= (rows_to_rank(k) if len(queries) > 2 else 16 * k):
+        if is_short or self.count <= (self._most_ranked(k) if len(queries) > 2 else 16 * k):
             return None
         usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
         rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
@@ -110,7 +114,7 @@ class SamplingEngine(Engine):
         size = min(most, max(1024, 65536 // len(operands)))
         is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
         if is_new and type(groups) is not Singles:
-            size = min(rows_to_rank(room), most * RANKED_BYTES // BYTES_PER_CALL, len(rows))
+            size = min(self._most_ranked(room) // (1 if is_in_place else stride) + 1, len(rows))
             groups = groups._replace(
                 levels=Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
             )
@@ -251,11 +255,15 @@ class ScanEngine(SamplingEngine):
 
 @kernel
 def _write_shifted(points: Array, origin: Array, shifted: Array) -> None:
+    """A row's last vector spills into the next row, which is quicker than masking it."""
     width = len(origin)
     for row in range(len(points)):
         for axis in range(0, width, STRANDS):
-            gaps = strand_values(points[row], axis, width) - strand_values(origin, axis, width)
-            store_first(shifted[row], axis, convert(gaps, np.float32), width - axis)
+            source, target = row * points.shape[1] + axis, row * width + axis
+            values = load_first(points, source, STRANDS, min(points.size - source, STRANDS))
+            gaps = convert(values, np.float64) - strand_values(origin, axis, width)
+            room = min(shifted.size - target, STRANDS)
+            store_first(shifted, target, convert(gaps, np.float32), room)
 
 
 class BitScanEngine(SamplingEngine):

@@ -6,18 +6,20 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
-from nearkin._runtime.simd import bits, fold_max, larger, load_first
+from nearkin._runtime.simd import bits, fold_max, larger, load_first, store_first
 from nearkin.metrics.base import Metric
 from nearkin.search.forms import is_held, is_native, narrowest_type, native, private_copy
 
 
 @kernel
-def _survey(values: Array) -> tuple[float, bool]:
-    """Return the largest magnitude other than NaN, and whether there is a NaN."""
+def _survey(values: Array, copy: Array | None) -> tuple[float, bool]:
+    """Return the largest magnitude other than NaN, and whether there is a NaN. Copy on the way."""
     peaks, numbers = abs(load_first(values, 0, 32, 0)), 2**32 - 1
     for start in range(0, values.size, 32):
-        lanes = abs(load_first(values, start, 32, min(values.size - start, 32)))
-        peaks, numbers = larger(lanes, peaks), numbers & bits(lanes == lanes)
+        lanes = load_first(values, start, 32, min(values.size - start, 32))
+        if copy is not None:
+            store_first(copy, start, lanes, min(values.size - start, 32))
+        peaks, numbers = larger(abs(lanes), peaks), numbers & bits(lanes == lanes)
     return fold_max(peaks), numbers != 2**32 - 1
 
 
@@ -29,9 +31,9 @@ def largest_magnitude(
     if values.dtype == np.uint8:
         return 255.0
     if values.nbytes <= BLOCK_BYTES:
-        return _checked(rows, name, allows_nan, [_survey(frozen(native(values)))], first_row)
+        return _checked(rows, name, allows_nan, [_survey(frozen(native(values)), None)], first_row)
     parts = run_all(
-        lambda block: _survey(frozen(native(values[block]))), row_blocks(values), n_jobs
+        lambda block: _survey(frozen(native(values[block])), None), row_blocks(values), n_jobs
     )
     return _checked(rows, name, allows_nan, parts, first_row)
 
@@ -46,7 +48,15 @@ def held_with_magnitude(
     dtype, parts = narrowest_type(rows, n_jobs), []
     if dtype == np.uint8:
         return private_copy(rows, dtype, n_jobs), 255.0
-    copy = private_copy(rows, dtype, n_jobs, lambda block: parts.append(_survey(frozen(block))))
+
+    def write(target: Array, source: Array) -> None:
+        if is_native(source):
+            parts.append(_survey(frozen(source), target))
+        else:
+            target[...] = source
+            parts.append(_survey(frozen(target), None))
+
+    copy = private_copy(rows, dtype, n_jobs, write)
     return copy, _checked(copy, name, allows_nan, parts, 0)
 
 

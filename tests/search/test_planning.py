@@ -1,0 +1,73 @@
+"""Work waits until it pays, is shared among threads, and changes no answer."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from oracles import all_distances, assert_nearest, assert_same, hard_case
+
+from nearkin import Index, KNeighborsClassifier
+from nearkin.search import batches, store
+
+
+def engine_of(index):
+    return index._store.segments[0].engine
+
+
+@pytest.mark.parametrize(("width", "name"), [(3, "kd_tree"), (60, "brute")])
+def test_a_few_queries_build_nothing_and_a_second_call_builds_all(width, name):
+    X, Q = hard_case("gaussian", 30_000, 3, width)
+    index = Index(X)
+    first = index.query(Q, 4)
+    assert (engine_of(index).name, engine_of(index).grid) == ("brute", None)
+    assert_nearest(first, all_distances(Q, X))
+    assert_same(index.query(Q, 4), first)
+    assert engine_of(index).name == name
+    assert name == "kd_tree" or engine_of(index).grid
+    assert not engine_of(Index(X).build()).is_draft
+
+
+def test_many_queries_get_a_tree_at_once():
+    X, Q = hard_case("gaussian", 30_000, 5000, 3)
+    index = Index(X)
+    index.query(Q)
+    assert engine_of(index).name == "kd_tree"
+
+
+def test_threads_that_arrive_together_build_once(monkeypatch):
+    plans, improved = [], store.improved
+    monkeypatch.setattr(store, "improved", lambda *given: plans.append(1) or improved(*given))
+    X, Q = hard_case("grid", 20_000, 32, 3)
+    y = np.arange(len(X)) % 3
+    model = KNeighborsClassifier().fit(X, y)
+    with ThreadPoolExecutor(8) as pool:
+        shares = np.vstack(list(pool.map(model.predict_proba, Q[:, None])))
+    assert len(plans) <= 2
+    np.testing.assert_array_equal(shares, KNeighborsClassifier().fit(X, y).predict_proba(Q))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "sorted", "grid", "duplicates"])
+def test_threads_share_the_rows_of_a_few_queries(kind, monkeypatch):
+    monkeypatch.setattr(batches, "SHORT_JOB", 10)
+    X, Q = hard_case(kind, 9001, 5, 12)
+    y = np.arange(len(X)) % 3
+    shared, alone = (Index(X, algorithm="brute", n_jobs=n_jobs) for n_jobs in (5, 1))
+    for index in (shared, alone):
+        index.remove(np.arange(0, 900, 3))
+    for k in (1, 9, 200):
+        for queries in (Q, Q[:1]):
+            assert_same(shared.query(queries, k), alone.query(queries, k))
+    models = (KNeighborsClassifier(algorithm="brute", n_jobs=n).fit(X, y) for n in (5, 1))
+    np.testing.assert_array_equal(*(model.predict_proba(Q) for model in models))
+
+
+@pytest.mark.parametrize("given", [np.asfortranarray, lambda X: X.astype(np.int32), np.array])
+def test_waiting_rows_are_the_indexs_own(given):
+    X = given(np.arange(600.0).reshape(100, 6))
+    index = Index(X)
+    twin = Index(index.rows)
+    X[:] = 0
+    with pytest.raises(ValueError, match=r"read-only|WRITEABLE"):
+        index.rows[0] = 0
+    for each in (index, twin):
+        assert each.query([np.arange(6.0, 12)], 1) == (0, 1)
