@@ -17,7 +17,9 @@ FLOAT64 = [kind for kind in HARD if kind not in ("float32", "bytes")]
 def test_norms(metric, params, kind):
     for rows, queries, width in ((301, 3, 2), (1501, 70, 13), (401, 3, 70)):
         X, Q = hard_case(kind, rows, queries, width)
-        found = Index(X, metric, algorithm="brute", **params).query(Q, 6)
+        scan = Index(X, metric, algorithm="brute", **params)
+        found = scan.query(Q, 6)
+        assert_same(scan.build().query(Q, 6), found)  # now by its codes
         assert_nearest(found, all_distances(Q, X, metric, **params))
         assert_same(Index(X, metric, algorithm="kd_tree", **params).query(Q, 6), found)
 

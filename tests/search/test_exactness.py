@@ -17,7 +17,8 @@ SHAPES = [(1, 1, 1, 1), (33, 2, 2, 33), (701, 67, 3, 9), (4999, 131, 13, 5), (13
 def test_every_algorithm_gives_direct_differences(kind):
     for rows, queries, width, k in SHAPES:
         X, Q = hard_case(kind, rows, queries, width)
-        answers = [Index(X, algorithm=algorithm).query(Q, k) for algorithm in ALGORITHMS]
+        indexes = [Index(X, algorithm=algorithm) for algorithm in ALGORITHMS]
+        answers = [index.query(Q, k) for index in indexes * 2]  # a second call builds all
         assert_nearest(answers[0], all_distances(Q, X))
         assert (answers[0][0][: min(queries // 4, rows), 0] == 0).all()
         for other in answers[1:]:

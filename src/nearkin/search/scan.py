@@ -178,7 +178,7 @@ class ScanEngine(SamplingEngine):
             scratch: Any = within_collector(bounds, 0)
         else:
             scratch = nearest_collector(len(bounds), Wanted(room, room))._replace(bounds=bounds)
-        screening = self._by_codes(self.metric.queries(queries[probes]))
+        screening = self._by_codes(self.metric.queries(queries[probes].copy()))
         rows = range(0, self.count, 1 + self.count // rows_to_rank(room))
         pairs = len(rows) * len(bounds)
         patience = int(screening.tolerable_waste * pairs)
