@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen
-from nearkin.metrics.norms import Norm
+from nearkin.metrics.norms import Norm, Power
 
 
 class Queries(NamedTuple):
@@ -31,6 +31,7 @@ class Metric:
 
     def __init__(self, name: str, norm: Norm, measure: Any = None, **params: Any) -> None:
         self.name, self.norm, self.params = name, norm, params
+        self.norm_cost = 8 if isinstance(norm, Power) else 1  # of a term, roughly
         self.measure: Any = norm if measure is None else measure
 
     def largest_value(self, width: int) -> float:

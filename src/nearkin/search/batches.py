@@ -190,6 +190,8 @@ class Searcher(NamedTuple):
             reach = tie_reach(collector.distances[:, wanted.k - 1], wanted.tolerance, wanted.noise)
             missed = np.flatnonzero(reach > collector.bounds)
             if len(missed):
+                # Repeating a lone one spares a first large search the compiling of one more kernel.
+                missed = np.resize(missed, max(len(missed), min(len(reach), 8)))
                 again = self._collect(batch[missed], wanted, copies, may_guess=False)
                 collector.bounds[missed] = again.bounds
                 collector.distances[missed], collector.ids[missed] = again.distances, again.ids

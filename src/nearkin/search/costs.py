@@ -11,7 +11,6 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin._runtime.simd import REGISTER_BYTES
 from nearkin.metrics.base import Metric
-from nearkin.metrics.norms import Power
 from nearkin.search.coded_tree import tree_blocks
 from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.forms import native, native_type
@@ -109,7 +108,7 @@ class Job(NamedTuple):
         if is_mapped(self.rows):
             leaves *= len(tree_blocks(self.rows)) ** 0.5
         leaves = min(leaves, count / 20)
-        term = (8 if isinstance(self.metric.norm, Power) else 1) * (0.7 + 44 / REGISTER_BYTES)
+        term = self.metric.norm_cost * (0.7 + 44 / REGISTER_BYTES)
         scanning = leaves * (16 + width * term) * self._waiting(0.15)
         # The queries of one call share the leaves that they fetch from memory.
         fetched = min(leaves + 1, count / 20 / min(self.queries, 4096))

@@ -16,12 +16,13 @@ from nearkin._runtime.pool import row_blocks, run_all
 from nearkin.metrics.base import Metric
 from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
+from nearkin.search.bit_scan import BitScanEngine
 from nearkin.search.costs import MANY, Job
 from nearkin.search.engine import Engine
 from nearkin.search.grid import SCREENS
 from nearkin.search.mapping import is_mapped
 from nearkin.search.pairwise import PairwiseEngine
-from nearkin.search.scan import BitScanEngine, ScanEngine
+from nearkin.search.scan import ScanEngine
 from nearkin.search.tree import TreeEngine
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
