@@ -24,7 +24,7 @@ UNEVEN = (0, 3, 700, 0, 1, 290, 6)
 
 @pytest.fixture(scope="module")
 def client():
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
         yield client
 
@@ -33,9 +33,10 @@ def client():
 def small_shards(client, monkeypatch):
     """Make enough shards for a tree of merges, and enough blocks of queries for a queue."""
     monkeypatch.setattr(sharding, "SHARD_BYTES", 8000)
-    monkeypatch.setattr(sharding, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(sharding, "MESSAGE_BYTES", 20_000)
     monkeypatch.setattr(sharding, "FAN_IN", 3)
     monkeypatch.setattr(sharding, "BLOCKS_AHEAD", 1)
+    monkeypatch.setattr(sharding, "BLOCKS_AT_ONCE", 2)
 
 
 def lazy(X, chunks=UNEVEN):
@@ -97,14 +98,40 @@ def test_radius_models_and_graphs(client):
     assert (nearkin.kneighbors_graph(lazy(X), 3) != nearkin.kneighbors_graph(X, 3)).nnz == 0
 
 
-def test_a_saved_or_pickled_model_is_local(client, tmp_path):
+def test_a_saved_model_is_local_and_none_is_pickled(client, tmp_path):
     X, Q = hard_case("duplicates", 1000, 40, 4)
     model = nearkin.KNeighborsClassifier().fit(lazy(X), np.arange(len(X)) % 3)
     expected = model.predict_proba(Q)
     nearkin.save(model, tmp_path / "model.nk")
-    for copy in (nearkin.load(tmp_path / "model.nk"), pickle.loads(pickle.dumps(model))):
-        assert type(copy.index_) is Index
-        np.testing.assert_allclose(copy.predict_proba(Q), expected, 1e-12)
+    copy = nearkin.load(tmp_path / "model.nk")
+    assert type(copy.index_) is Index
+    np.testing.assert_allclose(copy.predict_proba(Q), expected, 1e-12)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model)
+    with pytest.raises((TypeError, RuntimeError), match=r"serializ|pickled"):
+        lazy(Q, 20).map_blocks(model.predict, drop_axis=1, dtype=int).compute()
+
+
+def test_only_the_scale_of_all_rows_can_be_too_small(client):
+    X, Q = hard_case("gaussian", 1000, 5, 5)
+    X[:703] *= 1e-150
+    assert_same(ShardedIndex(lazy(X)).query(Q, 3), Index(X).query(Q, 3))
+    with pytest.raises(ValueError, match="underflow"):
+        ShardedIndex(lazy(X)[:703])
+
+
+def test_frames_keep_their_column_names(client):
+    pytest.importorskip("pyarrow")
+    import dask.dataframe as dd
+
+    X, _ = hard_case("gaussian", 200, 1, 3)
+    frame = dd.from_array(X, 70, columns=list("abc"))
+    frame["d"] = frame["a"] > 0
+    model = nearkin.KNeighborsRegressor(1, metric="seuclidean").fit(frame, X[:, 0])
+    np.testing.assert_array_equal(model.predict(frame), X[:, 0])
+    for call in (model.predict, PCA(2).fit(frame).transform):
+        with pytest.raises(ValueError, match="same order"):
+            call(frame[list("dcba")])
 
 
 def test_rows_stay_on_the_workers_and_are_indexed_once(client):
@@ -143,6 +170,8 @@ def test_bad_input_is_named(client):
     for message, call in {
         "NaN, first in row 800, column 2": lambda: ShardedIndex(lazy(X)),
         "row 800, column 2": lambda: PCA().fit(lazy(X)),
+        "in row 800": lambda: ShardedIndex(lazy(X), "seuclidean"),
+        "first in row 800": lambda: PCA().fit(X[:9]).transform(lazy(X)).compute(),
         "NaN, first in row 11, column 1": lambda: sharded.query(lazy(Q, 5))[0].compute(),
         "has 4 features": lambda: sharded.query(lazy(Q, 5)[:, 1:]),
         "more than the 1000 rows": lambda: sharded.query(Q[:2], 1001),

@@ -80,7 +80,7 @@ def forge(path, change):
     """Change a file's contents, and give it a checksum to match."""
     with safe_open(path, "numpy") as file:
         header = file.metadata()
-        tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     del header["checksum"]
     change(header, tensors)
     save_file(tensors, path, {**header, "checksum": checksum(header, tensors)})

@@ -94,8 +94,8 @@ def test_too_many_hits_lose_nothing(launches, monkeypatch):
 
 @pytest.mark.parametrize("resident", [0, 2])
 def test_rows_that_do_not_fit_are_streamed(resident, monkeypatch, tmp_path):
-    monkeypatch.setattr(engine, "BLOCK_BYTES", 200_000)
-    free = engine.SPARE_BYTES + resident * engine.BLOCK_BYTES
+    monkeypatch.setattr(engine, "UPLOAD_BYTES", 200_000)
+    free = engine.SPARE_BYTES + resident * engine.UPLOAD_BYTES
     monkeypatch.setattr(card.Card, "free_bytes", lambda _: free)
     X, Q = hard_case("gaussian", 5000, 6, 8)
     np.save(tmp_path / "rows.npy", X.astype(np.float16))

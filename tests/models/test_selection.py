@@ -47,7 +47,7 @@ def assert_same_search(ours, theirs):
         (KFold(3, shuffle=True, random_state=1), None, "share"),
         (GroupKFold(3), "balanced_accuracy", "first"),
         (TimeSeriesSplit(2), "neg_log_loss", "share"),
-        (KFold(2), make_scorer(f1_score, average="macro"), "share"),
+        (KFold(2), make_scorer(f1_score, average="macro", pos_label=None), "share"),
     ],
 )
 def test_classifier_scores_equal_a_grid_search(kind, cv, scoring, ties):

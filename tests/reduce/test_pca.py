@@ -156,6 +156,13 @@ def test_few_components_of_data_large_both_ways(strengths, dtype, rtol):
     np.testing.assert_allclose(pca.transform(X).var(axis=0, ddof=1, dtype=float), truth[:4], rtol)
 
 
+def test_iteration_does_not_depend_on_the_unit():
+    X = np.random.default_rng(0).normal(size=(1400, 1300)) * np.r_[30, 20, np.ones(1298)]
+    np.testing.assert_allclose(
+        *(PCA(2).fit(X * unit).components_ for unit in (1, 1e-90)), atol=1e-8
+    )
+
+
 @pytest.mark.parametrize("width", [1, 2, 7, 17, 33, 70])
 def test_every_width_of_tile(width):
     X = np.random.default_rng(width).normal(size=(1001, width)) * np.arange(1, width + 1) + 1e6

@@ -114,6 +114,27 @@ def test_a_rewritten_file_is_refused_and_a_replaced_one_is_not_seen(mapped, tmp_
     assert_same(replaced.query(Q), expected)
 
 
+def test_a_file_is_watched_when_moved_or_written_through_a_map(mapped, tmp_path):
+    X, Q = hard_case("gaussian", 500, 5, 6)
+    writer = np.lib.format.open_memmap(tmp_path / "open.npy", "w+", float, X.shape)
+    writer[:] = X
+    indexes = Index(np.load(tmp_path / "open.npy", mmap_mode="r")), Index(mapped(X))
+    writer[:] = X + 1
+    os.replace(tmp_path / "rows.npy", tmp_path / "moved.npy")
+    np.save(tmp_path / "moved.npy", X[:9])
+    for index in indexes:
+        with pytest.raises(ValueError, match="was changed"):
+            index.query(Q)
+
+
+def test_added_rows_are_copied(mapped):
+    X, Q = hard_case("gaussian", 500, 5, 6)
+    index = Index(X)
+    index.add(mapped(Q))
+    mapped(Q + 1)
+    assert (index.query(Q)[0] == 0).all()
+
+
 def test_copies_hold_their_own_rows(mapped, tmp_path):
     X, Q = hard_case("gaussian", 500, 5, 2)
     index, tree = Index(mapped(X)), KDTree(mapped(X, "tree.npy"))

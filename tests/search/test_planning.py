@@ -35,8 +35,8 @@ def test_many_queries_get_a_tree_at_once():
 
 
 def test_threads_that_arrive_together_build_once(monkeypatch):
-    plans, improved = [], store.improved
-    monkeypatch.setattr(store, "improved", lambda *given: plans.append(1) or improved(*given))
+    plans, engine_for = [], store.engine_for
+    monkeypatch.setattr(store, "engine_for", lambda *given: plans.append(1) or engine_for(*given))
     X, Q = hard_case("grid", 20_000, 32, 3)
     y = np.arange(len(X)) % 3
     model = KNeighborsClassifier().fit(X, y)

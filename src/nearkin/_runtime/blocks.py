@@ -23,14 +23,14 @@ def has_client() -> bool:
     return True
 
 
-def later(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function now or, if an argument is lazy, when `result` asks for it."""
+def call_or_delay(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function now or, if an argument is lazy, when `computed` asks for it."""
     if any(map(is_lazy, arguments)):
         return sys.modules["dask"].delayed(function)(*arguments)
     return function(*arguments)
 
 
-def result(value: Any) -> Any:
+def computed(value: Any) -> Any:
     return value.compute() if is_lazy(value) else value
 
 
@@ -39,11 +39,11 @@ def fold(merge: Callable[[Any, Any], Any], parts: Iterable[Any]) -> Any:
     waiting: list[Any] = []
     for count, part in enumerate(parts, 1):
         for _ in range((count & -count).bit_length() - 1):
-            part = later(merge, waiting.pop(), part)
+            part = call_or_delay(merge, waiting.pop(), part)
         waiting.append(part)
     whole = waiting.pop()
     while waiting:
-        whole = later(merge, waiting.pop(), whole)
+        whole = call_or_delay(merge, waiting.pop(), whole)
     return whole
 
 
@@ -52,6 +52,8 @@ def as_dask_rows(data: Any) -> Any:
     array = data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data
     if any(map(math.isnan, array.shape)):
         array = array.copy().compute_chunk_sizes()
+    if array.dtype == object:  # as from a frame with a boolean column
+        array = array.astype(float)
     return array.rechunk({1: -1}, method="tasks") if array.ndim == 2 else array
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.blocks import fold, later, result
+from nearkin._runtime.blocks import call_or_delay, computed, fold
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 
@@ -19,7 +19,7 @@ def centre_of(rows: Any) -> Array:
     """Find a point amid the rows, so that their offset costs coordinates no precision."""
     if hasattr(rows, "nnz"):
         return np.zeros(rows.shape[1])
-    return result(later(_median, rows[:: len(rows) // 256 + 1]))
+    return computed(call_or_delay(_median, rows[:: len(rows) // 256 + 1]))
 
 
 def _sums(rows: Array, centre: Array, is_full: bool) -> Array:
@@ -35,7 +35,9 @@ def covariance_of(rows: Any, metric: str, *, is_full: bool) -> Array:
         raise ValueError(f"The {metric} metric needs its parameter V, or 2 or more dense rows.")
     centre, (count, width) = centre_of(rows), rows.shape
     blocks = spans(count, max(BLOCK_VALUES // width, 4 * width * is_full))
-    sums = result(fold(np.add, (later(_sums, rows[block], centre, is_full) for block in blocks)))
+    sums = computed(
+        fold(np.add, (call_or_delay(_sums, rows[block], centre, is_full) for block in blocks))
+    )
     scatter = (
         sums[1:] - np.outer(sums[0], sums[0]) / count if is_full else sums[1] - sums[0] ** 2 / count
     )

@@ -36,6 +36,12 @@ def keep_params(arguments: dict[str, Any]) -> None:
             setattr(arguments["self"], name, value)
 
 
+def check_columns(model: Any, X: Any, **options: Any) -> None:
+    """Note the names and the number of the columns or, with `reset=False`, compare them."""
+    is_dask_frame = is_lazy(X) and hasattr(X, "columns")  # whose names scikit-learn misses
+    validate_data(model, X._meta if is_dask_frame else X, skip_check_array=True, **options)
+
+
 def _plain_metric(metric: Any) -> MetricName:
     """Turn one of scikit-learn's `DistanceMetric` objects into a name, or else a function."""
     if not hasattr(metric, "pairwise"):
@@ -119,7 +125,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
                 device=self.device,
                 n_jobs=self.n_jobs,
             )
-            validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+            check_columns(self, X if hasattr(X, "columns") else rows)
             self.index_ = index
             self.effective_metric_ = self.metric if callable(self.metric) else index.metric.name
             self.effective_metric_params_ = dict(index.metric.params)
@@ -138,7 +144,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             return None
         # scikit-learn's check of column names costs more than a whole search for one row.
         if hasattr(X, "columns") or "feature_names_in_" in self.__dict__:
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            check_columns(self, X, reset=False, ensure_2d=False)
         return self.index_.accept(X, "X", type(self).__name__)
 
     def _graph(self, found: Neighbourhoods, mode: str) -> Any:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.model_selection import LeaveOneOut
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._runtime.blocks import result
+from nearkin._runtime.blocks import computed
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import run_all
 from nearkin.models.base import keep_params
@@ -64,7 +64,7 @@ class NeighborsCV(BaseEstimator):  # type: ignore[misc]
         `groups` goes to the splitter; with a number of folds, it keeps each group in one fold.
         `sample_weight` scales both votes and scores.
         """
-        X = result(X)  # the folds are cut in memory
+        X = computed(X)  # the folds are cut in memory
         metrics = as_choices(self.metric, "metric")
         ks = USUAL_KS if self.n_neighbors is None else as_choices(self.n_neighbors, "n_neighbors")
         settings = list(

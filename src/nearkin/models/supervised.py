@@ -139,7 +139,7 @@ class KVoting(KNeighborsMixin, SupervisedBase):
     def _vote_once(self, queries: Any) -> tuple[Array, Array, Array] | None:
         if type(queries) is not np.ndarray or len(queries) != 1 or callable(self.weights):
             return None
-        if type(self.index_) is not Index or not self.index_._store.is_planned:
+        if not self.index_.can_search_singly:
             return None
         key = self.n_neighbors, self.weights, self.ties
         booth = self._shelf.borrow(key, self._booth)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
-from nearkin._runtime.blocks import chunk_spans, fold, is_lazy, later, result
+from nearkin._runtime.blocks import call_or_delay, chunk_spans, computed, fold, is_lazy
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpairs, try_blocks
 from nearkin.reduce.products import Moments
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
-from nearkin.search.validation import as_rows, is_sparse
+from nearkin.search.validation import as_dense_rows
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
 MOST_FOR_FLOAT64 = 64  # columns; so few are limited by memory, and float32 would gain nothing
@@ -65,7 +65,9 @@ def _refined(found: Axes, rows: Any, count: int) -> Axes:
         return found
     width = rows.shape[1]
     blocks = _blocks(rows, max(4 * width, BLOCK_VALUES // 16 // width))
-    factor = result(fold(_factor, (later(_centred_factor, block, found.mean) for block in blocks)))
+    factor = computed(
+        fold(_factor, (call_or_delay(_centred_factor, block, found.mean) for block in blocks))
+    )
     _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
     squares = lengths**2
     return Axes(found.mean, axes[:count], squares[:count], float(squares.sum()), found.moments)
@@ -143,11 +145,13 @@ def moments_of(rows: Any, n_jobs: int | None) -> Moments:
         return Moments.of(rows, np.float64, n_jobs)
     blocks = _blocks(rows, max(BLOCK_VALUES // rows.shape[1], 1024))
     threads = (n_jobs or 1) if is_lazy(rows) else n_jobs  # Dask brings threads of its own
-    return result(fold(Moments.merged, (later(_block_moments, each, threads) for each in blocks)))
+    return computed(
+        fold(Moments.merged, (call_or_delay(_block_moments, each, threads) for each in blocks))
+    )
 
 
 def _block_moments(block: Any, n_jobs: int | None) -> Moments:
-    return moments_of(as_rows(block.toarray() if is_sparse(block) else block, "X"), n_jobs)
+    return moments_of(as_dense_rows(block, "X"), n_jobs)
 
 
 def _by_few_passes(rows: Array, count: int, n_jobs: int | None) -> Axes | None:

@@ -76,7 +76,7 @@ def try_blocks(
             block = images @ mixes - vectors * values
             if values[count - 1] <= 0:
                 break
-            worst = (np.linalg.norm(block, axis=0)[:count] / values[:count]).max()
+            worst = np.linalg.norm(block[:, :count] / values[:count], axis=0).max()
             if worst <= tolerance:
                 return values[:count], vectors[:, :count]
             if (

@@ -9,12 +9,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn import decomposition
 from sklearn.decomposition._pca import _infer_dimension
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from nearkin._runtime.blocks import as_dask_rows, chunk_spans, fold, is_lazy, later, result
+from nearkin._runtime.blocks import (
+    as_dask_rows,
+    is_lazy,
+)
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
-from nearkin.models.base import keep_params
+from nearkin.models.base import check_columns, keep_params
 from nearkin.reduce.axes import (
     MOST_FOR_GRAM,
     Axes,
@@ -25,24 +28,16 @@ from nearkin.reduce.axes import (
 from nearkin.reduce.products import Moments, project
 from nearkin.reduce.scatter import centre_full_columns
 from nearkin.search.survey import largest_magnitude
-from nearkin.search.validation import as_loose_rows, as_rows, check_shape, is_sparse
+from nearkin.search.validation import as_dense_rows, as_loose_rows, check_shape
 
 MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` follows
 
 
-def _peak(rows: Any, n_jobs: int | None, first_row: int = 0) -> float:
-    """Return the largest magnitude, or name the first value that is not finite."""
-    if not is_lazy(rows):
-        return largest_magnitude(as_loose_rows(rows, "X"), "X", False, n_jobs, first_row)
-    peaks = (later(_peak, rows[span], 1, span.start) for span in chunk_spans(rows))
-    return result(fold(max, peaks))
-
-
-def _project_chunk(chunk: Any, mean: Array, matrix: Array, kind: Any) -> Array:
+def _project_chunk(chunk: Any, mean: Array, matrix: Array, kind: Any, block_info: Any) -> Array:
     if not chunk.shape[0]:
         return np.empty((0, matrix.shape[1]), kind)
-    rows = as_rows(chunk.toarray() if is_sparse(chunk) else chunk, "X")
-    _peak(rows, 1)
+    rows = as_dense_rows(chunk, "X")
+    largest_magnitude(rows, "X", False, 1, block_info[0]["array-location"][0][0])
     return project(rows, mean, matrix, kind, 1)
 
 
@@ -95,6 +90,8 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
     def fit(self, X: Any, y: object = None) -> Self:
         """Find the components of X, an array, a sparse matrix or a Dask array."""
         rows, dtype = self._rows(X)
+        if is_lazy(rows) and rows.shape[1] > min(len(rows), MOST_FOR_GRAM):
+            rows = as_loose_rows(rows.compute(), "X")
         count = self._count_to_find(*rows.shape)
         is_careful = not self._share()  # a share of the variance never needs the narrowest axes
         with self._finite(rows):
@@ -112,7 +109,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         """
         rows, dtype = self._rows(X)
         if self._moments is not None:
-            validate_data(self, X, reset=False, skip_check_array=True)
+            check_columns(self, X, reset=False)
         elif hasattr(self, "components_"):
             raise ValueError(
                 "partial_fit cannot follow a fit on wide data. Use it for every batch."
@@ -134,9 +131,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         """Return the components of each row. A row's result does not depend on the others."""
         check_is_fitted(self)
         rows, dtype = self._rows(X)
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
-        )
+        check_columns(self, X if hasattr(X, "columns") else rows, reset=False)
         if not is_lazy(rows):
             largest_magnitude(rows, "X", False, self.n_jobs)
         return self._project(rows, dtype)
@@ -152,8 +147,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         if is_lazy(given):
             given = as_dask_rows(given)
             check_shape(given.shape, "X", np.inf)
-            is_tall = given.shape[1] <= min(len(given), MOST_FOR_GRAM)
-            rows = given if is_tall else as_rows(given.compute(), "X")
+            rows = given
         else:
             rows = as_loose_rows(given, "X")
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
@@ -182,7 +176,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             with np.errstate(over="ignore", invalid="ignore"):
                 yield
         except OverflowError:
-            peak = _peak(rows, self.n_jobs)
+            peak = largest_magnitude(rows, "X", False, self.n_jobs)
             raise ValueError(
                 f"X holds a value of magnitude {peak:.3g}, whose square overflows."
             ) from None
@@ -199,7 +193,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             count = int(self.n_components)
         axes = found.axes[:count]
         signs = np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=1)[:, None], axis=1))
-        validate_data(self, X, skip_check_array=True)
+        check_columns(self, X)
         self._moments = found.moments
         self.mean_, self.n_components_, self.n_samples_ = found.mean, count, length
         self.components_ = np.ascontiguousarray(axes * signs, dtype)

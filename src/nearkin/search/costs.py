@@ -26,7 +26,7 @@ MANY = 1e12  # queries, beside which building is free
 NARROW = 3  # with so few columns a tree cannot visit many leaves
 PROBES = 32
 CACHE_BYTES = 1 << 20
-GROWTH = 8  # from one sample to the next, and from the last to all the rows
+SAMPLE_RATIO = 8  # from one sample to the next, and from the last to all the rows
 SAMPLING = 230_000  # its fixed cost; a job of only a few times that cannot gain enough
 SAMPLE_VALUES = 1 << 21
 
@@ -76,8 +76,8 @@ class Job(NamedTuple):
         count, width = self.rows.shape
         if not self._needs_samples():
             return self.guessed_tree(), 0.0
-        size = min(count // GROWTH, SAMPLE_VALUES // width)
-        sample, probes = self._sample(max(size // GROWTH, 128))
+        size = min(count // SAMPLE_RATIO, SAMPLE_VALUES // width)
+        sample, probes = self._sample(max(size // SAMPLE_RATIO, 128))
         leaves, all_leaves = self._leaves_scanned(sample, probes, n_jobs)
         exponent = 1.0
         if leaves < 0.9 * all_leaves or len(sample) * width < 1 << 14:  # or there is no hope for it
@@ -124,7 +124,7 @@ class Job(NamedTuple):
 
     def _wanted(self, sample: Array) -> Wanted:
         """Want the neighbours in a sample that lie about as far out as the k-th of all rows."""
-        rank = 1 + math.ceil(self.k * max(len(sample) / len(self.rows), 1 / GROWTH) - 0.5)
+        rank = 1 + math.ceil(self.k * max(len(sample) / len(self.rows), 1 / SAMPLE_RATIO) - 0.5)
         return Wanted(rank, rank)
 
     def _leaves_scanned(

@@ -12,15 +12,14 @@ from nearkin.metrics.general import PrecomputedMetric
 from nearkin.metrics.names import MetricName, make_metric
 from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
+from nearkin.search.mapping import is_mapped
 from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.planner import ALGORITHMS, USUAL_K, check_device
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
-from nearkin.search.survey import check_domain, held_with_magnitude
+from nearkin.search.survey import check_domain, check_scale, held_with_magnitude
 from nearkin.search.validation import as_loose_rows, as_radii
-
-SMALLEST_SCALE = 1e-140  # below it, squared gaps underflow
 
 
 class Index(Searchable):
@@ -74,16 +73,15 @@ class Index(Searchable):
         rows, peak = held_with_magnitude(given, "X", metric == "nan_euclidean", n_jobs)
         self.metric = make_metric(metric, p, metric_params, rows)
         check_domain(rows, "X", peak, self.metric)
-        if 0 < peak < SMALLEST_SCALE and self.metric.norm.p == 2:
-            raise ValueError(
-                f"X holds no magnitude above {peak:.3g}, so distances would underflow. "
-                "Rescale the data."
-            )
+        self._check_scale(peak)
         if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
         self.n_features = rows.shape[1]
         self._is_sparse = not isinstance(rows, np.ndarray)
         self._store = Store(rows, self.metric, algorithm, device, n_jobs)
+
+    def _check_scale(self, peak: float) -> None:
+        check_scale(peak, self.metric)
 
     @classmethod
     def with_ids(cls, X: Any, ids: Array, next_id: int, **options: Any) -> Self:
@@ -117,7 +115,8 @@ class Index(Searchable):
     def add(self, X: Any) -> Array:
         if isinstance(self.metric, PrecomputedMetric):
             raise ValueError("Rows cannot be added to an index of precomputed distances.")
-        return self._store.add(self.accept(X, "X"))
+        rows = self.accept(X, "X")
+        return self._store.add(np.array(rows) if is_mapped(rows) else rows)
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove the rows with these ids. If one is unknown, none is removed."""
@@ -161,6 +160,10 @@ class Index(Searchable):
     def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         rows = self._or_rows(queries, min(k, len(self)))
         self._store.searcher(rows.shape[0], k).visit(rows, k, with_ties, use, most)
+
+    @property
+    def can_search_singly(self) -> bool:
+        return self._store.is_planned
 
     def single_search(self, wanted: Wanted, copies: int) -> SingleSearch:
         """Prepare for one dense query at a time, until rows are added or removed."""

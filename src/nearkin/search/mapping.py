@@ -3,12 +3,15 @@
 import mmap
 import os
 import threading
+import weakref
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nearkin._runtime.jit import Array
+
+WATCHED_ROWS = 8
 
 
 def root_of(array: Any) -> Any:
@@ -50,24 +53,28 @@ def scattered_reads(rows: Array | None) -> AbstractContextManager[None]:
     return _RandomAdvice(mapping) if hasattr(mapping, "madvise") else nullcontext()
 
 
-class MappedFile(NamedTuple):
-    """A file as it was when its rows were indexed. Were it rewritten, the codes would lie."""
+class MappedFile:
+    """Watches a file whose rows were indexed. Were it rewritten, the codes would lie."""
 
-    path: str
-    status: os.stat_result
+    def __init__(self, rows: Array, path: str) -> None:
+        # A descriptor follows the file, as the map does, when it is moved, deleted or replaced.
+        self.path, self.descriptor = path, os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
+        # Writing through a map that was open all along need not change the file's time.
+        self.watched = rows[:: -(-len(rows) // WATCHED_ROWS)]
+        self.stamp, self.sample = self._stamp(), self.watched.tobytes()
 
     @staticmethod
     def under(rows: Any) -> "MappedFile | None":
         path = getattr(_memmap_under(rows), "filename", None)
-        return MappedFile(path, os.stat(path)) if path and os.path.exists(path) else None
+        return MappedFile(rows, path) if path and os.path.exists(path) else None
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self.descriptor)
+        return status.st_size, status.st_mtime_ns
 
     def check(self) -> None:
-        try:
-            now, then = os.stat(self.path), self.status
-        except FileNotFoundError:
-            return  # a map keeps the contents of a file that is deleted or replaced
-        is_altered = (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
-        if is_altered and os.path.samestat(now, then):
+        if self._stamp() != self.stamp or self.watched.tobytes() != self.sample:
             raise ValueError(
                 f"{self.path} was changed after it was indexed, and the index reads its rows from "
                 "there. Build the index again."

@@ -66,10 +66,10 @@ def make_engine(
     draft.is_draft = not scans_only
     # A file is read while it is known to be whole, and may still be in the page cache.
     is_urgent = draft.is_draft and is_mapped(rows)
-    return improved(draft, algorithm, MANY, USUAL_K, n_jobs) if is_urgent else draft
+    return engine_for(draft, algorithm, MANY, USUAL_K, n_jobs) if is_urgent else draft
 
 
-def improved(draft: Engine, algorithm: str, queries: float, k: int, n_jobs: int | None) -> Engine:
+def engine_for(draft: Engine, algorithm: str, queries: float, k: int, n_jobs: int | None) -> Engine:
     """Return the engine that answers so many queries soonest, its building included."""
     assert isinstance(draft, ScanEngine)
     rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric

@@ -103,7 +103,8 @@ class ScanEngine(ScreeningEngine):
         rows = range(0, self.count, 1 + self.count // rows_to_rank(room))
         pairs = len(rows) * len(bounds)
         patience = int(screening.tolerable_waste * pairs)
-        return self._sweep(screening, rows, Numbered(), scratch, patience)[1] / pairs
+        with screening.reading:
+            return self._sweep(screening, rows, Numbered(), scratch, patience)[1] / pairs
 
     def _screenings(self, queries: Array, collector: Any) -> Iterator[Screening]:
         batch = self.metric.queries(queries)

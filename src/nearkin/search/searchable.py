@@ -120,6 +120,11 @@ class Searchable(ABC):
         )
 
     @property
+    def can_search_singly(self) -> bool:
+        """Whether `Index.single_search` is on offer."""
+        return False
+
+    @property
     def _threads(self) -> int | None:
         return None
 

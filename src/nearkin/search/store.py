@@ -1,7 +1,7 @@
 """An index's rows, in segments of falling size, so that adding or removing rebuilds little.
 
-A new segment absorbs those before it that are less than `GROWTH` times its size. Each row is thus
-rebuilt a logarithmic number of times, and a query visits a logarithmic number of segments.
+A new segment absorbs those before it that are less than `SIZE_RATIO` times its size. Each row is
+thus rebuilt a logarithmic number of times, and a query visits a logarithmic number of segments.
 """
 
 import os
@@ -16,12 +16,12 @@ from nearkin.search.batches import Searcher
 from nearkin.search.costs import MANY
 from nearkin.search.engine import Engine
 from nearkin.search.forms import native
-from nearkin.search.planner import USUAL_K, improved, make_engine
+from nearkin.search.planner import USUAL_K, engine_for, make_engine
 from nearkin.search.segment import Segment
 from nearkin.search.single import Shelf
 from nearkin.search.validation import MOST_ROWS
 
-GROWTH = 4
+SIZE_RATIO = 4
 
 
 def _stack(parts: list[Any]) -> Any:
@@ -70,7 +70,7 @@ class Store:
             for segment in self.segments:
                 if segment.engine.is_draft:
                     expected = MANY if segment.was_asked else queries
-                    engine = improved(segment.engine, self.algorithm, expected, k, self.n_jobs)
+                    engine = engine_for(segment.engine, self.algorithm, expected, k, self.n_jobs)
                     segment.engine, segment.was_asked = engine, True
             self.is_planned = not any(segment.engine.is_draft for segment in self.segments)
 
@@ -99,7 +99,7 @@ class Store:
         if ids[-1] >= len(self.removed):
             self.removed = np.pad(self.removed, (0, added + len(self.removed) // 4))
         kept, size = len(self.segments), added
-        while kept and self.segments[kept - 1].size < GROWTH * size:
+        while kept and self.segments[kept - 1].size < SIZE_RATIO * size:
             if self.segments[kept - 1].is_mapped:  # merging would pull it into memory
                 break
             kept -= 1

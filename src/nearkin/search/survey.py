@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._runtime.blocks import call_or_delay, chunk_spans, computed, fold, is_lazy
 from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
 from nearkin._runtime.simd import bits, fold_max, larger, load_first, store_first
 from nearkin.metrics.base import Metric
 from nearkin.search.forms import is_held, is_native, narrowest_type, native, private_copy
+from nearkin.search.validation import as_dense_rows
+
+SMALLEST_SCALE = 1e-140  # below it, squared gaps underflow
 
 
 @kernel
@@ -27,6 +31,12 @@ def largest_magnitude(
     rows: Any, name: str, allows_nan: bool, n_jobs: int | None, first_row: int = 0
 ) -> float:
     """Return the largest magnitude in the rows, having checked that all are finite."""
+    if type(rows) is not np.ndarray and is_lazy(rows):
+        peaks = (
+            call_or_delay(_largest_in_chunk, rows[span], name, allows_nan, span.start)
+            for span in chunk_spans(rows)
+        )
+        return computed(fold(max, peaks))
     values = rows if type(rows) is np.ndarray else rows.data[:, None]
     if values.dtype == np.uint8:
         return 255.0
@@ -36,6 +46,10 @@ def largest_magnitude(
         lambda block: _survey(frozen(native(values[block])), None), row_blocks(values), n_jobs
     )
     return _checked(rows, name, allows_nan, parts, first_row)
+
+
+def _largest_in_chunk(chunk: Any, name: str, allows_nan: bool, first_row: int) -> float:
+    return largest_magnitude(as_dense_rows(chunk, name), name, allows_nan, 1, first_row)
 
 
 def held_with_magnitude(
@@ -82,6 +96,14 @@ def _where(rows: Any, is_bad: Any, first_row: int) -> str:
     block = next(block for block in row_blocks(rows) if is_bad(rows[block]).any())
     row, column = np.argwhere(is_bad(rows[block]))[0]
     return f", first in row {first_row + block.start + row}, column {column}"
+
+
+def check_scale(peak: float, metric: Metric) -> None:
+    if 0 < peak < SMALLEST_SCALE and metric.norm.p == 2:
+        raise ValueError(
+            f"X holds no magnitude above {peak:.3g}, so distances would underflow. "
+            "Rescale the data."
+        )
 
 
 def check_domain(rows: Any, name: str, peak: float, metric: Metric) -> None:

@@ -28,6 +28,10 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     return private_copy(rows, narrowest_type(rows, 1))
 
 
+def as_dense_rows(chunk: Any, name: str, metric_name: object = None) -> Array:
+    return as_rows(chunk.toarray() if is_sparse(chunk) else chunk, name, metric_name)
+
+
 def as_loose_rows(data: Any, name: str, metric_name: object = None) -> Any:
     """Do `as_rows`, but copy no array of numbers, whatever its type and order."""
     if is_sparse(data):

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin._runtime.jit import Array
 from nearkin.metrics.names import MetricName
-from nearkin.models.base import check_choice, keep_params
+from nearkin.models.base import check_choice, check_columns, keep_params
 from nearkin.reduce.pca import PCA
 from nearkin.reduce.tsne.affinities import symmetrise
 from nearkin.reduce.tsne.descent import Descent, Schedule
@@ -149,7 +149,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
             )
             steps = descent.run(schedule, self._report if self.verbose or self.callback else None)
             runs.append((descent.divergence(), steps, descent.embedding()))
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        check_columns(self, X if hasattr(X, "columns") else rows)
         self.kl_divergence_, self.n_iter_, self.embedding_ = min(runs, key=lambda run: run[0])
         self.learning_rate_ = (schedule.rate or count / schedule.exaggeration) / 4
         self._index = index
@@ -165,7 +165,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         A row equal to a training row takes that row's place.
         """
         check_is_fitted(self)
-        validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        check_columns(self, X, reset=False, ensure_2d=False)
         queries = self._index.accept(X, "X", "TSNE")
         perplexity = min(self.perplexity, PLACEMENT_PERPLEXITY)
         distances, ids = self._index.nearest(

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import dask.array as da
 import numpy as np
@@ -17,16 +18,26 @@ from nearkin._runtime.pool import spans
 from nearkin.metrics.names import MetricName, make_metric
 from nearkin.search.batches import Visitor, voters_wanted
 from nearkin.search.cluster.placement import SHARD_BYTES, Chunk, cut, deal
-from nearkin.search.cluster.shard import EVERY, Shard, add_counts, arrived, as_table, checked, merge
+from nearkin.search.cluster.shard import (
+    EVERY,
+    Shard,
+    accept_block,
+    add_counts,
+    as_table,
+    for_kernels,
+    merge,
+)
 from nearkin.search.collectors import Wanted
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.searchable import Searchable
+from nearkin.search.survey import check_scale, largest_magnitude
 from nearkin.search.validation import as_radii, check_shape
 
 FAN_IN = 8
-BLOCK_BYTES = 1 << 23  # of queries or answers in one task; Dask warns of more in a graph
+MESSAGE_BYTES = 1 << 23  # of queries or answers in one task; Dask warns of more in a graph
 FEWEST_IN_BLOCK = 512  # queries; below that a scan waits for memory
+BLOCKS_AT_ONCE = 16  # made from lazy queries; they usually share a chunk of their source
 BLOCKS_AHEAD = 4  # for each thread of a worker
 
 Ask = Callable[[slice, Any], Any]
@@ -39,6 +50,16 @@ class Piece(NamedTuple):
     span: slice
     shard: int
     place: int
+
+
+@contextmanager
+def _naming_bad_values(rows: Any, metric: MetricName) -> Iterator[None]:
+    """A shard knows only its own row numbers, so a failure gets a pass over all the rows."""
+    try:
+        yield
+    except ValueError:
+        largest_magnitude(rows, "X", metric == "nan_euclidean", 1)
+        raise
 
 
 def _stacked(blocks: list[tuple[slice, Any]], width: int, dtype: Any) -> Any:
@@ -82,9 +103,10 @@ class ShardedIndex(Searchable):
             raise ValueError("A sharded index cannot hold precomputed distances.")
         rows = as_dask_rows(X)
         check_shape(rows.shape, "X", np.inf)
-        self._client, self.n_features = get_client(), rows.shape[1]
+        self._own_client, self.n_features = get_client(), rows.shape[1]
         # Statistics come from all the rows, so that every shard measures alike.
-        self.metric = make_metric(metric, p, metric_params, rows)
+        with _naming_bad_values(rows, metric):
+            self.metric = make_metric(metric, p, metric_params, rows)
         self._options: dict[str, Any] = {
             "metric": getattr(self.metric, "function", self.metric.name),
             "metric_params": self.metric.params,
@@ -96,18 +118,26 @@ class ShardedIndex(Searchable):
         self._shards: list[Any] = []
         self._algorithms: list[str] = []
         self._pieces: list[Piece] = []  # in the order of their ids
-        self._build(rows)
+        check_scale(self._build(rows), self.metric)
 
     def __len__(self) -> int:
         return int(self._pieces[-1].span.stop) if self._pieces else 0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Futures mean nothing without their cluster, so a copy is a local index."""
-        return partial(Index, **self._options), (self.rows.compute(),)
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A sharded index lives on its cluster, and cannot be pickled. Pass Dask arrays "
+            "straight to `query` or `predict`, or make a local copy with nearkin.save."
+        )
 
     def gathered(self) -> Index:
         """Return an `Index` of all the rows, in this process."""
         return Index(self.rows.compute(), **self._options)
+
+    @property
+    def _client(self) -> Any:
+        if self._own_client.status != "running":
+            raise ValueError("The Dask client that held this index is closed. Build it again.")
+        return self._own_client
 
     @property
     def algorithm(self) -> str:
@@ -179,7 +209,7 @@ class ShardedIndex(Searchable):
             queries, k, lambda _, block: self._ask_all(search, block, k, combine)
         ):
             for part in spans(span.stop - span.start, most):
-                use(np.r_[part] + span.start, arrived(found.take(part)))
+                use(np.r_[part] + span.start, for_kernels(found.take(part)))
 
     def leaders(self) -> Array | None:
         pairs = self._client.gather(self._on_shards(Shard.followers))
@@ -190,12 +220,13 @@ class ShardedIndex(Searchable):
             leaders[followers] = theirs
         return leaders
 
-    def _build(self, rows: Any) -> None:
+    def _build(self, rows: Any) -> float:
+        """Index more rows, and return their largest magnitude."""
         client, first = self._client, len(self)
         most = max(1, SHARD_BYTES * len(rows) // rows.nbytes)
         share = -(-len(rows) // max(1, len(client.nthreads())))
         pieces = cut(rows, min(most, share))
-        chunks = list(map(Chunk, chunk_spans(pieces), self._futures(pieces)))
+        chunks = list(map(Chunk, chunk_spans(pieces), self._futures(pieces, pieces.npartitions)))
         wait([chunk.future for chunk in chunks])
         homes = client.who_has([chunk.future for chunk in chunks])
         dealt = deal(chunks, homes, list(client.nthreads()), most)
@@ -217,14 +248,19 @@ class ShardedIndex(Searchable):
             for place, chunk in enumerate(own)
         )
         del chunks, dealt  # so that Dask frees each chunk as soon as it is indexed
-        self._algorithms += client.gather(client.map(Shard.algorithm, shards))
+        with _naming_bad_values(rows, self.metric.name):
+            algorithms, peaks = zip(*client.gather(client.map(Shard.describe, shards)), strict=True)
+        self._algorithms += algorithms
         self._shards += shards
         self._pieces += added
         self._dtype = np.result_type(self._dtype, rows.dtype)
+        return max(peaks)
 
-    def _futures(self, array: Any) -> list[Any]:
-        """Start computing the chunks of an array of whole rows."""
-        return list(self._client.compute(list(array.to_delayed().ravel())))
+    def _futures(self, array: Any, at_once: int) -> Iterator[Any]:
+        """Start computing the chunks of an array of whole rows, as they are asked for."""
+        chunks = array.to_delayed().ravel()
+        for window in spans(len(chunks), at_once):
+            yield from self._client.compute(list(chunks[window]))
 
     def _on_shards(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Call a method of each shard. Left to itself, Dask would send some to idle workers."""
@@ -268,17 +304,17 @@ class ShardedIndex(Searchable):
         """Yield the places of each block of queries, and the future of its answer."""
         client, rows = self._client, self.rows if queries is None else queries
         threads = max(client.nthreads().values(), default=1)
-        most = BLOCK_BYTES // max(16 * k, rows.nbytes // len(rows))
+        most = MESSAGE_BYTES // max(16 * k, rows.nbytes // len(rows))
         size = max(1, min(most, max(-(-len(rows) // threads), FEWEST_IN_BLOCK)))
         pieces = spans(len(rows), size)
-        blocks = deque(
-            self._futures(rows.rechunk((size, -1), method="tasks"))
+        blocks = (
+            self._futures(rows.rechunk((size, -1), method="tasks"), BLOCKS_AT_ONCE)
             if is_lazy(rows)
             else (rows[span] for span in pieces)
         )
-        for span in pieces:
+        for span, source in zip(pieces, blocks, strict=True):
             # As a task, a block outlives its worker. Scattered, it would not.
-            block = client.submit(checked, blocks.popleft(), self.metric, span.start, pure=False)
+            block = client.submit(accept_block, source, self.metric, span.start, pure=False)
             yield span, ask(span, block)
 
     def _answers(self, queries: Any, k: int, ask: Ask) -> Iterator[tuple[slice, Any]]:

@@ -13,9 +13,14 @@ from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods, without_own
 from nearkin.search.ordering import precedes
 from nearkin.search.survey import check_domain, largest_magnitude
-from nearkin.search.validation import as_rows, is_sparse
+from nearkin.search.validation import as_dense_rows, as_rows, is_sparse
 
 EVERY = Wanted(NO_ID, NO_ID)
+
+
+class PartialIndex(Index):
+    def _check_scale(self, peak: float) -> None:
+        self.peak = peak  # only that of all the shards together can be too small
 
 
 class Shard:
@@ -27,12 +32,7 @@ class Shard:
         if any(map(is_sparse, chunks)):
             raise ValueError("A Dask array must have dense chunks.")
         rows = [as_rows(chunk, "X", options["metric"]) for chunk in chunks]
-        try:
-            self.index = Index(rows[0] if len(rows) == 1 else np.concatenate(rows), **options)
-        except ValueError:
-            for first_id, part in zip(first_ids, rows, strict=True):  # to name the true row
-                largest_magnitude(part, "X", options["metric"] == "nan_euclidean", 1, first_id)
-            raise
+        self.index = PartialIndex(np.concatenate(rows) if len(rows) > 1 else rows[0], **options)
         self.index.build()
         self.starts = np.cumsum([0, *map(len, rows)])
         self.shifts = np.subtract(first_ids, self.starts[:-1])
@@ -42,8 +42,8 @@ class Shard:
         """Dask reads this, and then brings queries to the shard rather than the reverse."""
         return self.nbytes
 
-    def algorithm(self) -> str:
-        return self.index.algorithm
+    def describe(self) -> tuple[str, float]:
+        return self.index.algorithm, self.index.peak
 
     def chunks(self, dtype: np.dtype) -> list[Array]:
         return np.split(self.index.rows.astype(dtype, copy=False), self.starts[1:-1])
@@ -77,9 +77,8 @@ class Shard:
         return self._true_ids(followers), self._true_ids(leaders[followers])
 
 
-def checked(block: Any, metric: Metric, first_row: int) -> Array:
-    queries = as_rows(block, "Q", metric.name)
-    queries = queries.toarray() if is_sparse(queries) else queries
+def accept_block(block: Any, metric: Metric, first_row: int) -> Array:
+    queries = as_dense_rows(block, "Q", metric.name)
     peak = largest_magnitude(queries, "Q", metric.allows_nan, 1, first_row)
     check_domain(queries, "Q", peak, metric)
     return queries
@@ -109,7 +108,7 @@ def _merge(a: Neighbourhoods, b: Neighbourhoods, wanted: Wanted, both: Neighbour
         both.starts[query + 1] = end
 
 
-def arrived(found: Neighbourhoods) -> Neighbourhoods:
+def for_kernels(found: Neighbourhoods) -> Neighbourhoods:
     """Arrays off the network may be read-only or misaligned, and kernels take neither."""
     return Neighbourhoods(*(np.require(array, requirements=["A", "W"]) for array in found))
 
@@ -120,7 +119,7 @@ def merge(wanted: Wanted, *parts: Neighbourhoods) -> Neighbourhoods:
     for part in parts[1:]:
         size = len(whole.ids) + len(part.ids)
         both = Neighbourhoods(np.zeros_like(part.starts), np.empty(size), np.empty(size, np.int64))
-        _merge(arrived(whole), arrived(part), wanted, both)
+        _merge(for_kernels(whole), for_kernels(part), wanted, both)
         end = both.starts[-1]
         whole = Neighbourhoods(both.starts, both.distances[:end].copy(), both.ids[:end].copy())
     return whole

@@ -15,8 +15,8 @@ from nearkin.search.grid import encode_queries
 from nearkin.search.scan import ScanEngine
 from nearkin.search.screens import direct_screen, limit_for
 
-BLOCK_BYTES = 1 << 29
-SPARE_BYTES = 4 * BLOCK_BYTES  # for a streamed block, its transpose, the queries and the pairs
+UPLOAD_BYTES = 1 << 29
+SPARE_BYTES = 4 * UPLOAD_BYTES  # for a streamed block, its transpose, the queries and the pairs
 GROWTH = 8  # of the rows in a launch, while the bounds are new
 TOLERABLE_WASTE = 1 / 20  # of all pairs; beyond it, a direct tile beats fetching them one by one
 
@@ -75,11 +75,11 @@ class GpuEngine(ScanEngine):
         room = (self.card.free_bytes() - SPARE_BYTES) / row_bytes
         self.blocks = [
             (span, self._upload(span) if span.stop <= room else None)
-            for span in spans(self.count, BLOCK_BYTES // row_bytes)
+            for span in spans(self.count, UPLOAD_BYTES // row_bytes)
         ]
         # Enough queries to hide the launches or, when streaming, the transfers.
         batch = 1024 if self.count <= room else 16_384
-        self.batch_size = self.batch_step = min(batch, BLOCK_BYTES // 8 // self.axes)
+        self.batch_size = self.batch_step = min(batch, UPLOAD_BYTES // 8 // self.axes)
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
         return []
