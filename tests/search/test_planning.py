@@ -71,3 +71,11 @@ def test_waiting_rows_are_the_indexs_own(given):
         index.rows[0] = 0
     for each in (index, twin):
         assert each.query([np.arange(6.0, 12)], 1) == (0, 1)
+
+
+def test_no_codes_are_built_for_queries_far_outside_them():
+    X, Q = hard_case("gaussian", 20_000, 600, 60)
+    for shift, has_codes in ((0, True), (30, False)):
+        index = Index(X, algorithm="brute")
+        assert_nearest(index.query(Q + shift, 3), all_distances(Q + shift, X))
+        assert bool(engine_of(index).grid) == has_codes

@@ -43,7 +43,7 @@ class Searcher(NamedTuple):
     segments: Sequence[Segment]  # the largest first
     removed: Array
     n_jobs: int | None
-    queries: float  # in all batches together
+    queries: int  # in all batches together
 
     def nearest(self, queries: Any, k: int, own_ids: Array) -> tuple[Array, Array]:
         """Find each query's k nearest ids, other than its own if `own_ids` is not empty."""

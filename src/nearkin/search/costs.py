@@ -36,6 +36,19 @@ class Job(NamedTuple):
     metric: Metric
     queries: float
     k: int
+    asked: Array | None = None  # the queries, if they are known and all that there will be
+
+    def are_queries_outside(self) -> bool:
+        """Tell whether most lie so far beyond the rows that their codes would say little."""
+        if self.asked is None:
+            return False
+        points, probes = (
+            self.metric.coordinates(native(each[scattered(len(each), size)]))[0]
+            for each, size in ((self.rows, 64), (self.asked, 5))
+        )
+        low, high = points.min(axis=0).astype(float), points.max(axis=0).astype(float)
+        beyond = np.maximum(low - probes, probes - high).clip(0).sum(axis=1)
+        return bool(np.sort(beyond)[len(beyond) // 2] > (high - low).sum() / 8)
 
     def direct_scan(self) -> float:
         dtype = native_type(self.rows.dtype)
@@ -120,7 +133,10 @@ class Job(NamedTuple):
         """Return some rows, and others to query them with."""
         places = scattered(len(self.rows), size + PROBES)
         probes = scattered(len(places), PROBES)
-        return native(self.rows[np.delete(places, probes)]), native(self.rows[places[probes]])
+        sample = native(self.rows[np.delete(places, probes)])
+        if self.asked is not None and len(self.asked) >= PROBES:
+            return sample, self.asked[scattered(len(self.asked), PROBES)]
+        return sample, native(self.rows[places[probes]])
 
     def _wanted(self, sample: Array) -> Wanted:
         """Want the neighbours in a sample that lie about as far out as the k-th of all rows."""

@@ -145,21 +145,21 @@ class Index(Searchable):
             return found
         own_ids = self.ids if queries is None else NO_IDS
         rows = self._or_rows(queries, k + (queries is None))
-        return self._store.searcher(rows.shape[0], k).nearest(rows, k, own_ids)
+        return self._store.searcher(rows, k).nearest(rows, k, own_ids)
 
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         rows = self._or_rows(queries)
         radii = as_radii(radius, rows.shape[0])
-        found = self._store.searcher(len(radii), USUAL_K).within(rows, radii)
+        found = self._store.searcher(rows, USUAL_K).within(rows, radii)
         return found.without(self.ids) if queries is None else found
 
     def count_within(self, queries: Any, radius: ArrayLike) -> Array:
         radii = as_radii(radius, queries.shape[0])
-        return self._store.searcher(len(radii), USUAL_K).count_within(queries, radii)
+        return self._store.searcher(queries, USUAL_K).count_within(queries, radii)
 
     def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         rows = self._or_rows(queries, min(k, len(self)))
-        self._store.searcher(rows.shape[0], k).visit(rows, k, with_ties, use, most)
+        self._store.searcher(rows, k).visit(rows, k, with_ties, use, most)
 
     @property
     def can_search_singly(self) -> bool:
@@ -167,7 +167,8 @@ class Index(Searchable):
 
     def single_search(self, wanted: Wanted, copies: int) -> SingleSearch:
         """Prepare for one dense query at a time, until rows are added or removed."""
-        return SingleSearch(self._store.searcher(1, wanted.k), self.n_features, wanted, copies)
+        query = np.zeros((1, self.n_features))
+        return SingleSearch(self._store.searcher(query, wanted.k), query, wanted, copies)
 
     def leaders(self) -> Array | None:
         return self._store.leaders()

@@ -17,7 +17,7 @@ from nearkin.metrics.base import Metric
 from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
 from nearkin.search.bit_scan import BitScanEngine
-from nearkin.search.costs import MANY, Job
+from nearkin.search.costs import MANY, SAMPLING, Job
 from nearkin.search.engine import Engine
 from nearkin.search.grid import SCREENS
 from nearkin.search.mapping import is_mapped
@@ -66,19 +66,26 @@ def make_engine(
     draft.is_draft = not scans_only
     # A file is read while it is known to be whole, and may still be in the page cache.
     is_urgent = draft.is_draft and is_mapped(rows)
-    return engine_for(draft, algorithm, MANY, USUAL_K, n_jobs) if is_urgent else draft
+    return engine_for(draft, algorithm, None, USUAL_K, n_jobs) if is_urgent else draft
 
 
-def engine_for(draft: Engine, algorithm: str, queries: float, k: int, n_jobs: int | None) -> Engine:
-    """Return the engine that answers so many queries soonest, its building included."""
+def engine_for(
+    draft: Engine, algorithm: str, asked: Array | None, k: int, n_jobs: int | None
+) -> Engine:
+    """Return the engine that answers these queries soonest, its building included, or for None
+    the best for any number of them."""
     assert isinstance(draft, ScanEngine)
     rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric
-    job = Job(rows, metric, queries, k)
+    queries = MANY if asked is None else len(asked)
+    job = Job(rows, metric, queries, k, asked)
     direct, coded = job.direct_scan(), job.coded_scan()
+    if SAMPLING < coded < direct and job.are_queries_outside():
+        coded = math.inf
     if algorithm == "auto" and job.least_for_tree() < min(direct, coded):
         each, waste = job.sampled(n_jobs)
+        coded += waste
         tree = job.tree_building() + queries * each
-        if tree < min(direct, coded + waste) * (TREE_BONUS if queries == MANY else 1):
+        if tree < min(direct, coded) * (TREE_BONUS if queries == MANY else 1):
             return TreeEngine(rows, metric, n_jobs, each)
     has_grid = coded * GRID_RISK < direct or (queries == MANY and coded < math.inf)
     engine = ScanEngine(rows, metric, n_jobs, True) if has_grid and not draft.grid else draft

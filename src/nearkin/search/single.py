@@ -4,9 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
-from nearkin._runtime.jit import bind, frozen
+from nearkin._runtime.jit import Array, bind, frozen
 from nearkin.search.batches import Searcher
 from nearkin.search.collectors import FewNearest, Wanted, clear, nearest_collector, sort_slots
 
@@ -32,8 +30,8 @@ class Shelf(dict[Hashable, Any]):
 class SingleSearch:
     """Buffers for one query, and the calls that fill its collector."""
 
-    def __init__(self, searcher: Searcher, width: int, wanted: Wanted, copies: int) -> None:
-        self.query = np.zeros((1, width))
+    def __init__(self, searcher: Searcher, query: Array, wanted: Wanted, copies: int) -> None:
+        self.query = query
         self.collector = nearest_collector(1, wanted)
         self.steps, query = [bind(clear, self.collector)], frozen(self.query)
         for segment in searcher.segments:

@@ -13,7 +13,6 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
-from nearkin.search.costs import MANY
 from nearkin.search.engine import Engine
 from nearkin.search.forms import native
 from nearkin.search.planner import USUAL_K, engine_for, make_engine
@@ -55,21 +54,21 @@ class Store:
         self.removed = self.removed.copy()  # it may have been loaded read-only
         self.segments = [self._segment(*self._alive([part])) for part in state["segments"]]
 
-    def searcher(self, queries: int, k: int) -> Searcher:
+    def searcher(self, queries: Any, k: int) -> Searcher:
         self._check_not_empty()
         if not self.is_planned:
             self.plan(queries, k)
         for segment in self.segments:
             segment.check_file()
-        return Searcher(self.segments, self.removed, self.n_jobs, queries)
+        return Searcher(self.segments, self.removed, self.n_jobs, queries.shape[0])
 
-    def plan(self, queries: float = MANY, k: int = USUAL_K) -> None:
-        """Improve the drafts: for a first call by its size, and for any other once and for all."""
+    def plan(self, queries: Array | None = None, k: int = USUAL_K) -> None:
+        """Improve the drafts: for a first call by its queries, and for any other once and for all."""
         # A lock that was held at a fork would never open in the child.
         with self.locks.setdefault(os.getpid(), threading.Lock()):
             for segment in self.segments:
                 if segment.engine.is_draft:
-                    expected = MANY if segment.was_asked else queries
+                    expected = None if segment.was_asked else queries
                     engine = engine_for(segment.engine, self.algorithm, expected, k, self.n_jobs)
                     segment.engine, segment.was_asked = engine, True
             self.is_planned = not any(segment.engine.is_draft for segment in self.segments)
