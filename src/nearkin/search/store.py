@@ -63,7 +63,7 @@ class Store:
         return Searcher(self.segments, self.removed, self.n_jobs, queries.shape[0])
 
     def plan(self, queries: Array | None = None, k: int = USUAL_K) -> None:
-        """Improve the drafts: for a first call by its queries, and for any other once and for all."""
+        """Improve the drafts: for a first call by its queries, and for any other for good."""
         # A lock that was held at a fork would never open in the child.
         with self.locks.setdefault(os.getpid(), threading.Lock()):
             for segment in self.segments:
