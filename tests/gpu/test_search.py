@@ -107,7 +107,10 @@ def test_rows_that_do_not_fit_are_streamed(resident, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "suits_codes"), [("gaussian", True), ("far clusters", False)])
-def test_the_screens_rule_out_nearly_all(kind, suits_codes, launches):
+def test_the_screens_rule_out_nearly_all(kind, suits_codes, launches, monkeypatch):
+    monkeypatch.setattr(
+        engine.GpuEngine, "guess", lambda *_: None
+    )  # so that it takes many launches
     X, Q = hard_case(kind, 12_000, 2, 16)
     assert_nearest(Index(X, device="cuda").query(Q, 2), all_distances(Q, X))
     with_codes, count, pairs = launches[-1]

@@ -53,6 +53,12 @@ def test_other_metrics(metric, mapped):
     assert_same(Index(mapped(X), metric).query(Q, 4), Index(X, metric).query(Q, 4))
 
 
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_bits_stored_by_column(metric, mapped):
+    X = np.asfortranarray(np.random.default_rng(0).random((900, 13)) < 0.5)
+    assert_nearest(Index(mapped(X), metric).query(X[:9], 4), all_distances(X[:9], X, metric))
+
+
 @pytest.mark.parametrize("dtype", ["f2", "i1", "i8", ">f4", "?"])
 @pytest.mark.parametrize("order", "CF")
 def test_any_type_and_order(dtype, order, mapped):

@@ -12,7 +12,7 @@ from nearkin.metrics.norms import Mismatch
 
 def pack(bits: Array) -> Array:
     """Pack rows of booleans or bytes into 64-bit words, with a bit set for each non-zero."""
-    octets = np.packbits(bits, axis=1)
+    octets = np.packbits(np.ascontiguousarray(bits), axis=1)
     spare = -octets.shape[1] % 8
     return (np.pad(octets, ((0, 0), (0, spare))) if spare else octets).view(np.int64)
 
