@@ -36,7 +36,12 @@ def test_many_queries_get_a_tree_at_once():
 
 def test_threads_that_arrive_together_build_once(monkeypatch):
     plans, engine_for = [], store.engine_for
-    monkeypatch.setattr(store, "engine_for", lambda *given: plans.append(1) or engine_for(*given))
+
+    def counting(*given, **options):
+        plans.append(1)
+        return engine_for(*given, **options)
+
+    monkeypatch.setattr(store, "engine_for", counting)
     X, Q = hard_case("grid", 20_000, 32, 3)
     y = np.arange(len(X)) % 3
     model = KNeighborsClassifier().fit(X, y)

@@ -27,8 +27,12 @@ from nearkin.search.tree import TreeEngine
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 USUAL_K = 10
+NO_QUERIES = np.empty((0, 0))
 GRID_RISK = 1.3  # codes may prove too coarse, and then were built in vain
-TREE_BONUS = 1.2  # in a lasting near draw the tree wins, since it answers single queries far sooner
+# Costs are those of large batches. A lasting choice favours the tree, since a scan is several times
+# slower on single queries, and more so unless the latest call was a batch.
+TREE_BONUS, SINGLES_BONUS = 1.2, 2.5
+FEWEST_IN_BATCH = 16
 
 
 def check_device(device: object) -> None:
@@ -65,31 +69,31 @@ def make_engine(
     draft = ScanEngine(rows, metric, n_jobs, has_grid=False)
     draft.is_draft = not scans_only
     # A file is read while it is known to be whole, and may still be in the page cache.
-    is_urgent = draft.is_draft and is_mapped(rows)
-    return engine_for(draft, algorithm, None, USUAL_K, n_jobs) if is_urgent else draft
+    if draft.is_draft and is_mapped(rows):
+        return engine_for(draft, algorithm, NO_QUERIES, USUAL_K, n_jobs, is_lasting=True)
+    return draft
 
 
 def engine_for(
-    draft: Engine, algorithm: str, asked: Array | None, k: int, n_jobs: int | None
+    draft: Engine, algorithm: str, asked: Array, k: int, n_jobs: int | None, *, is_lasting: bool
 ) -> Engine:
-    """Return the engine that answers these queries soonest, its building included, or for None
-    the best for any number of them."""
+    """Return the engine that answers these queries soonest, its building included, or else the
+    best for any number of them."""
     assert isinstance(draft, ScanEngine)
     rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric
-    queries = MANY if asked is None else len(asked)
-    job = Job(rows, metric, queries, k, asked)
+    job = Job(rows, metric, MANY, k) if is_lasting else Job(rows, metric, len(asked), k, asked)
+    bonus = (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
     direct, coded = job.direct_scan(), job.coded_scan()
     if SAMPLING < coded < direct and job.are_queries_outside():
         coded = math.inf
-    if algorithm == "auto" and job.least_for_tree() < min(direct, coded):
+    if algorithm == "auto" and job.least_for_tree() < min(direct, coded) * bonus:
         each, waste = job.sampled(n_jobs)
         coded += waste
-        tree = job.tree_building() + queries * each
-        if tree < min(direct, coded) * (TREE_BONUS if queries == MANY else 1):
+        if job.tree_building() + job.queries * each < min(direct, coded) * bonus:
             return TreeEngine(rows, metric, n_jobs, each)
-    has_grid = coded * GRID_RISK < direct or (queries == MANY and coded < math.inf)
+    has_grid = coded * GRID_RISK < direct or (is_lasting and coded < math.inf)
     engine = ScanEngine(rows, metric, n_jobs, True) if has_grid and not draft.grid else draft
-    engine.is_draft = queries < MANY
+    engine.is_draft = not is_lasting
     return engine
 
 

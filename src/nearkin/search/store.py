@@ -15,7 +15,7 @@ from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
 from nearkin.search.engine import Engine
 from nearkin.search.forms import native
-from nearkin.search.planner import USUAL_K, engine_for, make_engine
+from nearkin.search.planner import NO_QUERIES, USUAL_K, engine_for, make_engine
 from nearkin.search.segment import Segment
 from nearkin.search.single import Shelf
 from nearkin.search.validation import MOST_ROWS
@@ -62,15 +62,16 @@ class Store:
             segment.check_file()
         return Searcher(self.segments, self.removed, self.n_jobs, queries.shape[0])
 
-    def plan(self, queries: Array | None = None, k: int = USUAL_K) -> None:
+    def plan(self, queries: Array = NO_QUERIES, k: int = USUAL_K) -> None:
         """Improve the drafts: for a first call by its queries, and for any other for good."""
         # A lock that was held at a fork would never open in the child.
         with self.locks.setdefault(os.getpid(), threading.Lock()):
             for segment in self.segments:
                 if segment.engine.is_draft:
-                    expected = None if segment.was_asked else queries
-                    engine = engine_for(segment.engine, self.algorithm, expected, k, self.n_jobs)
-                    segment.engine, segment.was_asked = engine, True
+                    job = segment.engine, self.algorithm, queries, k, self.n_jobs
+                    is_lasting = segment.was_asked or not len(queries)
+                    segment.engine = engine_for(*job, is_lasting=is_lasting)
+                    segment.was_asked = True
             self.is_planned = not any(segment.engine.is_draft for segment in self.segments)
 
     def ids(self) -> Array:

@@ -1,5 +1,6 @@
 """Checking that every value is finite, and small enough for the metric."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ def largest_magnitude(
     if values.dtype == np.uint8:
         return 255.0
     if values.nbytes <= BLOCK_BYTES:
-        return _checked(rows, name, allows_nan, [_survey(frozen(native(values)), None)], first_row)
+        peak, has_nan = found = _survey(frozen(native(values)), None)
+        is_fine = peak < math.inf and not has_nan  # one row's whole search takes microseconds
+        return peak if is_fine else _checked(rows, name, allows_nan, [found], first_row)
     parts = run_all(
         lambda block: _survey(frozen(native(values[block])), None), row_blocks(values), n_jobs
     )
