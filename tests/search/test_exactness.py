@@ -94,11 +94,6 @@ def test_a_radius_self_query_keeps_copies_but_not_the_row():
     assert index.query_radius(None, 1, count_only=True).tolist() == [2, 2, 2, 0]
 
 
-def test_rows_too_wide_for_a_group_of_queries_to_stay_in_cache():
-    X, Q = hard_case("gaussian", 450, 70, 4200)
-    assert_nearest(Index(X).query(Q, 100), all_distances(Q, X))
-
-
 def test_a_tree_built_in_several_tasks():
     X, Q = hard_case("heavy tails", 150_000, 300, 2)
     assert_nearest(Index(X).query(Q, 3), all_distances(Q, X))

@@ -59,7 +59,8 @@ class Job(NamedTuple):
         if not Grid.suits(self.metric, width):
             return math.inf
         encoding = (count + self.queries + 128) * (5 + width * (0.4 + self.metric.transforms / 2))
-        return 70_000 + encoding + self._scan(1.3 * grid_cost(self.queries, width))
+        pace = 1.3 if self.metric.norm.p == 2 else 2.0  # the other screens have no fused product
+        return 70_000 + encoding + self._scan(pace * grid_cost(self.queries, width))
 
     def _scan(self, row_cost: float) -> float:
         (count, width), k = self.rows.shape, self.k

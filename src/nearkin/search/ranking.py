@@ -5,6 +5,7 @@ sorted. Taken after the lowest totals, hardly any is. Every step here works on a
 """
 
 import functools
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ from nearkin._runtime.simd import (
 
 MOST_ROUNDS = 16
 
+_scratch = threading.local()  # up to 16 MiB, kept since fresh pages cost more than a small search
+
 
 def rows_to_rank(rank: int) -> int:
     """Beyond so many rows, keeping their totals costs more than it saves."""
@@ -41,11 +44,18 @@ class Levels(NamedTuple):
 
     @staticmethod
     def of(rows: int, rank: int, lanes: int, dtype: np.dtype) -> "Levels":
-        """Make room to find the lowest `rank` of some rows, unless that is most of them."""
+        """Make room to find the lowest `rank` of some rows, unless that is most of them.
+
+        The room is good until this thread asks again.
+        """
         buckets = 1 << min(rows, 6 * rank).bit_length() - 1
         if 2 * buckets < 3 * rank:
             return Levels.none(dtype)
-        space = aligned_empty((buckets + rows + TILE_ROWS, lanes), dtype)
+        shape = buckets + rows + TILE_ROWS, lanes
+        size = shape[0] * lanes * dtype.itemsize
+        if len(getattr(_scratch, "memory", ())) < size:
+            _scratch.memory = aligned_empty((size,), np.uint8)
+        space = np.ndarray(shape, dtype, _scratch.memory)
         return Levels(space[buckets:], space[:buckets])
 
 

@@ -11,7 +11,6 @@ from nearkin.search.tiles import HIT_SLOTS, STRIP_ROWS, Hits, Tiles
 
 PANEL_BYTES = 1 << 17  # of rows that stay in cache while all the queries pass over them
 TILED_PANEL_ROWS = 8 * TILE_ROWS  # which earn back fetching a group of queries
-OPERAND_BYTES = 1 << 20  # of queries that stay in cache while they are measured
 ENDLESS = 2**62
 
 
@@ -35,17 +34,6 @@ def _fetch(rows: Array, hits: Hits, found: int) -> None:
     for hit in range(found):
         for column in range(0, min(rows.shape[1], 8 * line), line):
             prefetch(rows[unsigned(hits.rows[hit])], column)
-
-
-@helper
-def _by_quarters(hits: Hits, found: int, lanes: int) -> int:
-    """List the hits again for each quarter of the lanes, whose queries then stay in cache."""
-    size = max(lanes // 4, 1)
-    for quarter in range(3, -1, -1):
-        for hit in range(found):
-            at, window = quarter * found + hit, ((1 << size) - 1) << quarter * size
-            hits.rows[at], hits.masks[at] = hits.rows[hit], hits.masks[hit] & window
-    return 4 * found
 
 
 @kernel
@@ -94,8 +82,6 @@ def sweep(
                 else:
                     found = _sift(groups, screen, group, strip, hits)
                 _fetch(rows, hits, found)
-                if operands.shape[1] * operands.itemsize * members > OPERAND_BYTES:
-                    found = _by_quarters(hits, found, lanes)
                 for hit in range(found):
                     row, mask = hits.rows[hit], hits.masks[hit] & real
                     while mask:

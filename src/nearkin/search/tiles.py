@@ -33,7 +33,7 @@ from nearkin.search.ranking import Levels, mark_lowest
 
 TILE_QUERIES = TILE_BYTES // 4
 STRIP_ROWS = 32 * TILE_ROWS
-HIT_SLOTS = 4 * STRIP_ROWS  # a strip's hits may be listed for each quarter of the lanes
+HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
 FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
 
 
