@@ -1,5 +1,7 @@
 """Whatever searches takes a device, and gives the same result on it."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from oracles import hard_case
@@ -55,9 +57,8 @@ def test_a_file_opens_on_either_device(tmp_path):
         assert loaded.predict([[8]]) == "high"
 
 
+@pytest.mark.skipif(not find_spec("clevercsv"), reason="Only what search needs is installed.")
 def test_the_command_line(tmp_path, monkeypatch, capfd, uses_the_card):
-    for name in ("clevercsv", "polars", "typer"):  # a GPU machine may have only the search's needs
-        pytest.importorskip(name)
     from nearkin.cli.app import app
 
     monkeypatch.chdir(tmp_path)
