@@ -17,6 +17,7 @@ from nearkin.search.screens import direct_screen, limit_for
 
 UPLOAD_BYTES = 1 << 29
 SPARE_BYTES = 4 * UPLOAD_BYTES  # for a streamed block, its transpose, the queries and the pairs
+CODE_EXTRA = 132  # bytes beside a row's codes, at most: their padding and the bias
 GROWTH = 8  # of the rows in a launch, while the bounds are new
 TOLERABLE_WASTE = 1 / 20  # of all pairs; beyond it, a direct tile beats fetching them one by one
 
@@ -66,12 +67,12 @@ class GpuEngine(ScanEngine):
     def __init__(self, rows: Array, metric: Metric, device: str, n_jobs: int | None) -> None:
         self.card = Card(device)
         super().__init__(rows, metric, n_jobs, has_grid=metric.norm.p == 2)
-        self.n_jobs, self.has_codes = n_jobs, self.grid is not None
+        self.n_jobs = n_jobs
         stored = native_type(self.stored.dtype)
         self.lanes = np.promote_types(stored, np.float32)
         self.kind = self.lanes if metric.transforms else stored
         self.axes = metric.coordinates(native(rows[:1]))[0].shape[1]
-        row_bytes = self.axes * self.kind.itemsize + self.has_codes * (self.axes + 132)
+        row_bytes = self.axes * self.kind.itemsize + (self.axes + CODE_EXTRA if self.grid else 0)
         room = (self.card.free_bytes() - SPARE_BYTES) / row_bytes
         self.blocks = [
             (span, self._upload(span) if span.stop <= room else None)
@@ -91,7 +92,7 @@ class GpuEngine(ScanEngine):
         coordinates, rounding = _rounded(batch.coordinates, self.lanes)
         asked = Points(self.card.upload(coordinates), batch.error + rounding)
         code_limits = None
-        if self.has_codes:
+        if self.grid:
             codes, code_limits = self._encode(batch, measure, collector)
             asked = asked._replace(codes=self.card.upload_codes(codes))
         limits = np.empty(len(queries), self.lanes)
