@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, helper, methods
+from nearkin._runtime.jit import Array, helper, methods, signed
 from nearkin._runtime.simd import (
     Lanes,
     convert,
@@ -27,7 +27,7 @@ from nearkin._runtime.simd import (
     where,
 )
 
-STRANDS = 8  # axis i joins partial total i % 8 on every processor, so results never differ
+STRANDS = 8  # partial totals, the same on every processor, so that results never differ
 STRAND_NUMBERS = np.arange(STRANDS)
 UNDERFLOW = 1e-300  # more than all that a total can lose to underflow
 
@@ -45,21 +45,42 @@ def strand_values(row: Array, axis: int, width: int) -> Lanes:
 
 
 @helper
+def _terms(norm: Any, query: Array, row: Array, scales: Array | None, axis: int) -> Lanes:
+    gaps = load(query, axis, STRANDS) - convert(load(row, axis, STRANDS), np.float64)
+    if scales is not None:
+        gaps = gaps * load(scales, axis, STRANDS)
+    return norm.term(gaps)
+
+
+@helper
+def add_strands(
+    norm: Any, totals: Lanes, query: Array, row: Array, scales: Array | None, start: int, stop: int
+) -> Lanes:
+    for axis in range(start, stop, STRANDS):
+        totals = norm.combine(totals, _terms(norm, query, row, scales, axis))
+    return totals
+
+
+@helper
+def total_from(
+    norm: Any, totals: Lanes, query: Array, row: Array, scales: Array | None, start: int
+) -> float:
+    """Go on with the totals of the axes before `start`. The last strands end on the last axis."""
+    whole, last = len(query) & -STRANDS, len(query) - STRANDS
+    totals = add_strands(norm, totals, query, row, scales, start, whole)
+    if whole < len(query):
+        is_done = load(STRAND_NUMBERS, 0, STRANDS) < whole - last
+        totals = norm.combine(totals, where(is_done, 0.0, _terms(norm, query, row, scales, last)))
+    return norm.fold(totals)
+
+
+@helper
 def total_of(norm: Any, query: Array, row: Array, scales: Array | None) -> float:
     """Combine the terms of direct differences in float64. Every dense norm is measured here."""
-    width = len(query)
-    whole = width & -STRANDS
-    total = 0.0
-    if whole:
-        totals = splat(0.0, STRANDS)
-        for axis in range(0, whole, STRANDS):
-            gaps = load(query, axis, STRANDS) - convert(load(row, axis, STRANDS), np.float64)
-            if scales is not None:
-                gaps = gaps * load(scales, axis, STRANDS)
-            totals = norm.combine(totals, norm.term(gaps))
-        total = norm.fold(totals)
-    axis = whole
-    while axis < width:
+    if len(query) >= STRANDS:
+        return total_from(norm, splat(0.0, STRANDS), query, row, scales, signed(0))
+    total, axis = 0.0, signed(0)
+    while axis < len(query):
         gap = peek(query, axis) - peek(row, axis)
         if scales is not None:
             gap = gap * peek(scales, axis)
@@ -262,6 +283,7 @@ class Presence(Norm):
 
 
 EUCLIDEAN = Euclidean(2.0)
+PLAIN_NORMS = (Euclidean, Manhattan, Chebyshev)
 
 
 def minkowski_norm(p: float) -> Norm:

@@ -21,10 +21,10 @@ from nearkin._runtime.simd import (
     store_first,
     where,
 )
-from nearkin.search.ordering import select, sort
+from nearkin.search.ordering import sort
 
 SLOTS = 8  # in one vector
-MOST_SORTED = 64  # with more slots, selecting now and then beats keeping them sorted
+MOST_SORTED = 16  # with more slots, selecting now and then beats keeping them sorted
 NO_ID = np.iinfo(np.int64).max
 NO_IDS = np.empty(0, np.int64)
 
@@ -91,9 +91,6 @@ class FewNearest(NamedTuple):
 class ManyNearest(FewNearest):
     """Appends to a buffer, and keeps the best of it whenever it is full."""
 
-    def room(self) -> int:
-        return self.wanted.slots
-
     def offer(self, query: int, distance: float, id_: int) -> None:
         at = unsigned(query)
         slot = unsigned(self.filled[at])
@@ -106,15 +103,16 @@ class ManyNearest(FewNearest):
         pass
 
     def settle(self, query: int) -> None:
-        if self.filled[query] >= self.wanted.slots:
+        if self.filled[query] >= self.wanted.k:
             self.trim(query)
 
     def trim(self, query: int) -> None:
-        distances, ids, wanted = self.distances[query], self.ids[query], self.wanted
-        select(distances, ids, self.filled[query], wanted.slots - 1)
-        if wanted.k < wanted.slots:
-            select(distances, ids, wanted.slots, wanted.k - 1)
-        self.filled[query] = wanted.slots
+        """Sort the buffer, and keep as much of it as there are slots."""
+        distances, ids, filled = self.distances[query], self.ids[query], self.filled[query]
+        sort(distances, ids, signed(0), filled)
+        for slot in range(filled, self.wanted.slots):
+            distances[slot], ids[slot] = np.inf, NO_ID
+        self.filled[query] = min(filled, self.wanted.slots)
         self.lower_bound(query)
 
 
@@ -154,12 +152,7 @@ def absorb(collector: FewNearest, other: FewNearest) -> None:
 @kernel
 def _sort_buffers(collector: ManyNearest) -> None:
     for query in range(len(collector.bounds)):
-        if collector.filled[query] > collector.wanted.slots:
-            collector.trim(query)
-        filled = collector.filled[query]
-        sort(collector.distances[query], collector.ids[query], signed(0), filled)
-        collector.distances[query, filled], collector.ids[query, filled] = np.inf, NO_ID
-        collector.lower_bound(query)
+        collector.trim(query)
 
 
 def sort_slots(collector: FewNearest) -> None:

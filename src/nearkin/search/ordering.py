@@ -1,23 +1,41 @@
-"""Selecting and sorting neighbours in place, by distance and then by id."""
+"""Selecting and sorting neighbours in place, by distance and then by id.
+
+A sort rounds each distance to a 32-bit key that also holds its place, and puts the keys through a
+sorting network. Neighbours that the rounding has left out of order are then sorted among themselves.
+"""
 
 import numpy as np
 
 from nearkin._runtime.jit import Array, helper, signed, subroutine, unsigned
 from nearkin._runtime.simd import (
     bits,
+    convert,
     count_ones,
+    fold_max,
     larger,
+    load,
     load_first,
+    lowest_bit,
+    merge_lanes,
+    opaque,
     peek,
+    reverse_lanes,
     smaller,
+    sort_lanes,
+    splat,
     stack_array,
     store,
+    where,
 )
 
-SHORT_RUN = 32
-FEWEST_DEALT, MOST_DEALT = 64, 2048
-MOST_BUCKETS = 2 * MOST_DEALT
-MOST_CROWDING = 12  # neighbours in the bucket of the average one
+SHORT_RUN = 16
+RUN_PLACES = np.arange(SHORT_RUN, dtype=np.int32)
+BLOCK = 64  # keys that are sorted in registers
+PLACE_BITS = 11
+MOST_KEYS = 1 << PLACE_BITS
+LAST_KEY = 2**31 - 1
+STEPS = (LAST_KEY >> PLACE_BITS) - 1  # from the least value to the largest
+MOST_POSTPONED = MOST_KEYS + 128  # two numbers for each stray pair, and for each halving
 
 
 @helper
@@ -79,70 +97,118 @@ def select(distances: Array, ids: Array, stop: int, rank: int) -> None:
     _sort_run(distances, ids, start, stop)
 
 
-@subroutine
-def _sort_by_buckets(distances: Array, ids: Array, start: int, stop: int) -> bool:
-    """Deal the neighbours into even steps of distance, and then set the few strays right.
+@helper
+def _first_descent(distances: Array, ids: Array, start: int, stop: int) -> int:
+    """Find the first neighbour after `start` that precedes the one before it, or else `stop`."""
+    while start + 1 < stop:
+        count = min(stop - start - 1, SHORT_RUN)
+        descents = bits(
+            precedes(
+                load_first(distances, start + 1, SHORT_RUN, count),
+                load_first(ids, start + 1, SHORT_RUN, count),
+                load_first(distances, start, SHORT_RUN, count),
+                load_first(ids, start, SHORT_RUN, count),
+            )
+        )
+        if descents:
+            return start + 1 + lowest_bit(descents)
+        start += SHORT_RUN
+    return stop
 
-    Return False, and change nothing, if they crowd into a step.
-    """
-    count, buckets = stop - start, 2 * (stop - start)
-    low = high = distances[start]
-    for place in range(unsigned(start), unsigned(stop)):
-        low, high = smaller(distances[place], low), larger(distances[place], high)
-    scale = (buckets - 1) / (high - low)
+
+@subroutine
+def _write_keys(values: Array, count: int, keys: Array) -> bool:
+    """Return False if the values span nothing, or too much to divide."""
+    highs = depths = splat(-np.inf, SHORT_RUN)
+    for at in range(0, count, SHORT_RUN):
+        run = convert(load(values, min(at, count - SHORT_RUN), SHORT_RUN), np.float64)
+        highs, depths = larger(highs, run), larger(depths, 0.0 - run)
+    low = -fold_max(depths)
+    scale = STEPS / (fold_max(highs) - low)
     if not 0 < scale < np.inf:
         return False
-    ends, homes = stack_array(MOST_BUCKETS, np.uint16), stack_array(MOST_DEALT, np.uint16)
-    for bucket in range(buckets):
-        ends[bucket] = 0
-    for member in range(count):
-        homes[member] = unsigned((peek(distances, start + member) - low) * scale)
-    for member in range(count):
-        ends[homes[member]] += 1
-    dealt = crowding = signed(0)
-    for bucket in range(buckets):
-        size = signed(ends[bucket])
-        ends[bucket], dealt, crowding = dealt, dealt + size, crowding + size * size
-    if crowding > MOST_CROWDING * count:
+    for at in range(0, count + -count % BLOCK, SHORT_RUN):
+        steps = convert((convert(load(values, at, SHORT_RUN), np.float64) - low) * scale, keys)
+        places = load(RUN_PLACES, 0, SHORT_RUN) + at
+        store(keys, at, where(places < count, steps << PLACE_BITS | places, LAST_KEY))
+    return True
+
+
+@subroutine
+def _sort_keys(keys: Array, blocks: int) -> None:
+    """Merge ever longer runs of blocks. Those past the end would hold `LAST_KEY`, and stay put."""
+    for block in range(blocks):
+        store(keys, block * BLOCK, sort_lanes(load(keys, block * BLOCK, BLOCK)))
+    half = 1
+    while half < blocks:
+        for block in range(half, blocks):
+            if block & half:
+                at, mirror = block * BLOCK, (block ^ (2 * half - 1)) * BLOCK
+                first, second = load(keys, mirror, BLOCK), reverse_lanes(load(keys, at, BLOCK))
+                store(keys, mirror, smaller(first, second))
+                store(keys, at, larger(first, second))  # reversed, which the merge can take too
+        gap = half >> 1
+        while gap:
+            for block in range(gap, blocks):
+                if block & gap:
+                    at, partner = block * BLOCK, (block ^ gap) * BLOCK
+                    first, second = load(keys, partner, BLOCK), load(keys, at, BLOCK)
+                    store(keys, partner, smaller(first, second))
+                    store(keys, at, larger(first, second))
+            gap >>= 1
+        for block in range(blocks):
+            store(keys, block * BLOCK, merge_lanes(load(keys, block * BLOCK, BLOCK)))
+        half *= 2
+
+
+@subroutine
+def _sort_roughly(distances: Array, ids: Array, start: int, count: int, keys: Array) -> bool:
+    """Sort by keys, which are those of the ids if all distances are equal."""
+    held, held_ids = stack_array(MOST_KEYS, np.float64), stack_array(MOST_KEYS, np.int64)
+    at, differing = signed(0), 0
+    while at < count:
+        run = load_first(distances, start + at, SHORT_RUN, count - at)
+        store(held, at, run)
+        store(held_ids, at, load_first(ids, start + at, SHORT_RUN, count - at))
+        is_real = load(RUN_PLACES, 0, SHORT_RUN) < count - at
+        differing |= bits(is_real) & ~bits(run == peek(distances, start))
+        at = opaque(at + SHORT_RUN)
+    if not (_write_keys(held, count, keys) if differing else _write_keys(held_ids, count, keys)):
         return False
-    held, held_ids = stack_array(MOST_DEALT, np.float64), stack_array(MOST_DEALT, np.int64)
-    for member in range(count):
-        slot = ends[homes[member]]
-        held[slot], held_ids[slot] = peek(distances, start + member), peek(ids, start + member)
-        ends[homes[member]] = slot + 1
-    for member in range(count):
-        distance, id_, place = held[member], held_ids[member], start + member
-        while place > start and precedes(
-            distance, id_, peek(distances, place - 1), peek(ids, place - 1)
-        ):
-            at = unsigned(place)
-            distances[at], ids[at], place = (
-                peek(distances, place - 1),
-                peek(ids, place - 1),
-                place - 1,
-            )
-        distances[unsigned(place)], ids[unsigned(place)] = distance, id_
+    _sort_keys(keys, -(-count // BLOCK))
+    member = signed(0)
+    while member < count:
+        place, target = unsigned(peek(keys, member) & (MOST_KEYS - 1)), unsigned(start + member)
+        distances[target], ids[target], member = held[place], held_ids[place], opaque(member + 1)
     return True
 
 
 @subroutine
 def sort(distances: Array, ids: Array, start: int, stop: int) -> None:
-    postponed = stack_array(128, np.int64)  # the longer part waits, so 64 pairs are enough
+    keys = stack_array(MOST_KEYS, np.int32)
+    postponed = stack_array(MOST_POSTPONED, np.int64)  # pairs of a start and a stop
     postponed[0], postponed[1], depth = start, stop, 2
-    tries = 2  # of buckets; where they fail, distances are mostly tied
     while depth:
         depth -= 2
         start, stop = postponed[depth], postponed[depth + 1]
-        while stop - start > SHORT_RUN:
-            if tries and FEWEST_DEALT <= stop - start <= MOST_DEALT:
-                if _sort_by_buckets(distances, ids, start, stop):
-                    stop = start
-                    break
-                tries -= 1
+        count = stop - start
+        if count <= SHORT_RUN:
+            _sort_run(distances, ids, start, stop)
+        elif _first_descent(distances, ids, start, stop) == stop:
+            continue
+        elif count <= MOST_KEYS and _sort_roughly(distances, ids, start, count, keys):
+            last = _first_descent(distances, ids, start, stop)
+            while last < stop:
+                first, step = last - 1, keys[last - start] >> PLACE_BITS
+                while first > start and keys[first - 1 - start] >> PLACE_BITS == step:
+                    first -= 1
+                while last < stop and keys[last - start] >> PLACE_BITS == step:
+                    last += 1
+                postponed[depth], postponed[depth + 1], depth = first, last, depth + 2
+                last = _first_descent(distances, ids, last, stop)
+        else:
             border = _partition(distances, ids, start, stop)
-            if border - start < stop - border:
-                postponed[depth], postponed[depth + 1], stop = border + 1, stop, border
-            else:
-                postponed[depth], postponed[depth + 1], start = start, border, border + 1
-            depth += 2
-        _sort_run(distances, ids, start, stop)
+            parts = (start, border), (border + 1, stop)
+            # The longer part waits, so that few parts ever do.
+            for first, last in parts if border - start > stop - border else (parts[1], parts[0]):
+                postponed[depth], postponed[depth + 1], depth = first, last, depth + 2

@@ -5,15 +5,17 @@ sorted. Taken after the lowest totals, hardly any is. Every step here works on a
 """
 
 import functools
+import itertools
+import math
 import threading
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, aligned_empty, subroutine
+from nearkin._runtime.jit import Array, aligned_empty, helper, subroutine
 from nearkin._runtime.simd import (
-    TILE_ROWS,
-    bits,
+    Lanes,
+    fold_sum,
     convert,
     larger,
     load,
@@ -23,7 +25,8 @@ from nearkin._runtime.simd import (
     where,
 )
 
-MOST_ROUNDS = 16
+MOST_ROUNDS = 14
+EXCESS_COST = 100  # of measuring a row too many, in rounds over one level
 
 _scratch = threading.local()  # up to 16 MiB, kept since fresh pages cost more than a small search
 
@@ -31,6 +34,12 @@ _scratch = threading.local()  # up to 16 MiB, kept since fresh pages cost more t
 def rows_to_rank(rank: int) -> int:
     """Beyond so many rows, keeping their totals costs more than it saves."""
     return 384 * min(max(rank, 4), 64)
+
+
+@functools.cache
+def _odd_count(least: int) -> int:
+    """Rows take the buckets in turn, and often repeat a pattern of some round length."""
+    return next(count for count in itertools.count(least) if math.gcd(count, 2 * 3 * 5 * 7) == 1)
 
 
 class Levels(NamedTuple):
@@ -48,10 +57,10 @@ class Levels(NamedTuple):
 
         The room is good until this thread asks again.
         """
-        buckets = 1 << min(rows, 6 * rank).bit_length() - 1
-        if 2 * buckets < 3 * rank:
+        if 4 * rows < 5 * (rank + 1):
             return Levels.none(dtype)
-        shape = buckets + rows + TILE_ROWS, lanes
+        buckets = min(rows, _odd_count(5 * rank))
+        shape = buckets + rows, lanes
         size = shape[0] * lanes * dtype.itemsize
         if len(getattr(_scratch, "memory", ())) < size:
             _scratch.memory = aligned_empty((size,), np.uint8)
@@ -59,32 +68,48 @@ class Levels(NamedTuple):
         return Levels(space[buckets:], space[:buckets])
 
 
-@subroutine
-def mark_lowest(levels: Levels, count: int, rank: int, lanes: int) -> None:
-    """Find for each lane a level that `rank` of its `count` rows reach, and few more.
+@helper
+def keep_level(levels: Levels, row: int, bucket: int, values: Lanes, lanes: int) -> int:
+    """Take the next row's levels into a bucket, and return the bucket for the row after it."""
+    lows, at = levels.lows, bucket * lanes
+    store(levels.by_row, row * lanes, values)
+    store(lows, at, values if row == bucket else smaller(values, load(lows, at, lanes)))
+    return bucket + 1 if bucket + 1 < len(lows) else 0
 
-    That is the level of this rank among the lowest of each bucket, by selection on random pivots.
+
+@subroutine
+def mark_lowest(lows: Array, rank: int, lanes: int) -> None:
+    """Find for each lane a level that `rank` buckets reach, and few more.
+
+    Pivots from among the levels suit any distribution, but interpolated ones close in sooner.
     """
-    by_row, lows, last = levels.by_row, levels.lows, len(levels.lows) - 1
-    low = high = load(by_row, 0, lanes)
-    for row in range(count):
-        # An odd step visits every bucket, and shuffles sorted rows.
-        at, lowest = (row * 40_503 & last) * lanes, load(by_row, row * lanes, lanes)
-        store(lows, at, smaller(lowest, load(lows, at, lanes)) if row > last else lowest)
+    low = high = load(lows, 0, lanes)
     for bucket in range(len(lows)):
         values = load(lows, bucket * lanes, lanes)
         low, high = smaller(low, values), larger(high, values)
-    pivot = low
-    for _ in range(MOST_ROUNDS):
-        reached, below, above = convert(splat(0, lanes), lows), pivot, pivot
+    pivot, none = load(lows, 0, lanes), convert(splat(0, lanes), lows)
+    at_low, at_high = none, none + len(lows)
+    for turn in range(MOST_ROUNDS):
+        reached, below, above = none, pivot, pivot
         for bucket in range(len(lows)):
             values = load(lows, bucket * lanes, lanes)
             reached = where(values <= pivot, reached + 1, reached)
-            below = where((low < values) & (values < pivot), values, below)
-            above = where((pivot < values) & (values < high), values, above)
+            if turn % 3 == 0:
+                below = where((low < values) & (values < pivot), values, below)
+                above = where((pivot < values) & (values < high), values, above)
         is_short = reached < rank
-        low, high = where(is_short, pivot, low), where(is_short, high, pivot)
-        pivot, tried = where(is_short, above, below), pivot
-        if not bits((pivot < tried) | (pivot > tried)):
+        low, at_low = where(is_short, pivot, low), where(is_short, reached, at_low)
+        high, at_high = where(is_short, high, pivot), where(is_short, at_high, reached)
+        if fold_sum(at_high - rank) * EXCESS_COST <= lanes * len(lows):
             break
+        pivot = where(is_short, above, below)
+        if turn % 3:
+            pivot = convert(_between(low, high, rank - at_low, at_high - at_low), lows)
     store(lows, 0, high)
+
+
+@helper
+def _between(low: Lanes, high: Lanes, part: Lanes, whole: Lanes) -> Lanes:
+    start, stop = convert(low, np.float64), convert(high, np.float64)
+    share = (convert(part, np.float64) + 0.5) / (convert(whole, np.float64) + 1.0)
+    return smaller(start + (stop - start) * share, stop)

@@ -85,7 +85,7 @@ class ScanEngine(ScreeningEngine):
         scanning = singly(words), self.metric.measure, batch.operands, Stretch(self.stored, 0, 1)
         return [
             bind(encode_queries, *encoding),
-            bind(sweep, screen, *scanning, roster, collector, ENDLESS),
+            bind(sweep, screen, *scanning, roster, collector, ENDLESS, None),
         ]
 
     def waste(self, queries: Array, collector: Any) -> float:

@@ -10,6 +10,8 @@ import numpy as np
 
 from nearkin._runtime.jit import Array
 from nearkin.search.collectors import NO_ID
+from nearkin.metrics.norms import PLAIN_NORMS
+from nearkin.search.dense_hits import room_for_pairs
 from nearkin.search.engine import WHOLE, Engine, Pilot
 from nearkin.search.ranking import Levels, rows_to_rank
 from nearkin.search.sweep import ENDLESS, Stretch, sweep
@@ -78,18 +80,22 @@ class ScreeningEngine(Engine):
         start, stride, room, in_vain = rows.start, rows.step, collector.room(), 0
         most = max(1, BYTES_PER_CALL // row_bytes // (1 if is_in_place else stride))
         size = min(most, max(1024, 65536 // len(operands)))
+        totals = None
         is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
         if is_new and type(groups) is not Singles:
             size = min(self._most_ranked(room) // (1 if is_in_place else stride) + 1, len(rows))
             levels = Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
             groups = groups._replace(levels=levels)
+            if type(measure) in PLAIN_NORMS:
+                totals = room_for_pairs(room / size * min(len(operands) / TILE_QUERIES, 1), self.width)
         # While the bounds are new, many rows pass that later would not.
         allowance = 128 + 2 * min(room, self.count)
         while start < rows.stop:
             stop = min(start + size * stride, rows.stop)
             screen, stored = part(slice(start, stop))
             pairs = operands, Stretch(stored, start, stride)
-            in_vain += sweep(screen, groups, measure, *pairs, roster, collector, patience)
+            in_vain += sweep(screen, groups, measure, *pairs, roster, collector, patience, totals)
+            totals = None
             done = -(-(stop - rows.start) // stride)
             groups, start, size = screening.groups, rows.start + done * stride, min(3 * done, most)
             if in_vain > min(patience, len(operands) * (allowance + tolerable_waste * done)):

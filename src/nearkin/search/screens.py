@@ -3,8 +3,8 @@
 A screen reads a row as `words`. For one row and a vector of queries it starts a total with `begin`,
 feeds it each word through `advance`, and asks whether it `passes` the queries' limits, which
 `cutoff` derives from a radius. A row within the radius always passes. For a single query the
-lanes hold a row's words instead, and `across` merges them row by row. A total's `level` passes
-when the total does, and is low for a near row.
+lanes hold a row's words instead, and `across` merges them row by row. A total's `level` is low for
+a near row, and at most the limit if the total passes.
 """
 
 import math
@@ -18,7 +18,9 @@ from nearkin._runtime.simd import (
     Lanes,
     add_byte_gaps,
     add_byte_products,
+    convert,
     count_ones,
+    larger,
     largest_byte,
     max_by_row,
     peek,
@@ -184,6 +186,10 @@ class JaccardScreen(HammingScreen):
 
     def advance(self, totals: Lanes, queries: Lanes, words: Lanes, limits: Lanes) -> Lanes:
         return totals + (count_ones(queries ^ words) << 32) + count_ones(queries | words)
+
+    def level(self, totals: Lanes) -> Lanes:
+        differing, either = convert(totals >> 32, np.float64), convert(totals & LOW_HALF, np.float64)
+        return convert(differing / larger(either, 1.0) * 2.0**32, np.int64)
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
         either = totals & LOW_HALF

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, helper, kernel, signed, subroutine, unsigned
 from nearkin._runtime.simd import FOLDED_ROWS, TILE_ROWS, lowest_bit, prefetch, stack_array
+from nearkin.search.dense_hits import measure_together
 from nearkin.search.screens import limit_for
 from nearkin.search.tiles import HIT_SLOTS, STRIP_ROWS, Hits, Tiles
 
@@ -46,11 +47,13 @@ def sweep(
     roster: Any,
     collector: Any,
     patience: int,
+    totals: Array | None,
 ) -> int:
     """Offer the rows that pass, and return how many were measured in vain.
 
     Once that is over `patience`, give up and leave the collector incomplete. Groups with room for
-    levels go over the rows twice, and take each query's most promising ones the first time.
+    levels go over the rows twice, and take each query's most promising ones the first time. Given room
+    for their `totals`, those are measured together.
     """
     rows, first_row, stride = stretch
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
@@ -71,24 +74,33 @@ def sweep(
             real = -1 if members == 64 else (1 << members) - 1
             if are_lowest:
                 _sift(groups, screen, group, (panel_start, panel_stop, stride), hits)
-                groups.mark(-(-len(rows) // stride), collector.room())
+                groups.mark(collector.room() + 1)  # the one more often spares the second time
             start = panel_start
             while start < panel_stop and in_vain <= patience:
                 length = unit * (1 + (first_row + start) // (unit * pace * stride))
                 stop = start + stride * (STRIP_ROWS if is_ranked else min(length, STRIP_ROWS))
                 strip = (start, min(stop, panel_stop), stride)
                 if is_ranked:
-                    found = groups.sift_levels(screen, group, strip, are_lowest, hits)
+                    found = groups.sift_levels(group, strip, are_lowest, hits)
                 else:
                     found = _sift(groups, screen, group, strip, hits)
-                _fetch(rows, hits, found)
                 for hit in range(found):
-                    row, mask = hits.rows[hit], hits.masks[hit] & real
+                    hits.masks[hit] &= real
+                if totals is not None and are_lowest:
+                    queries = operands[group * lanes : group * lanes + members]
+                    measure_together(measure, queries, rows, hits, found, totals)
+                _fetch(rows, hits, found)
+                pair = unsigned(0)
+                for hit in range(found):
+                    row, mask = hits.rows[hit], hits.masks[hit]
                     while mask:
                         lane = unsigned(lowest_bit(mask))
                         mask &= mask - 1
                         query = unsigned(group * lanes) + lane
-                        distance = measure.distance(operands[query], rows[unsigned(row)])
+                        if totals is not None and are_lowest:
+                            distance, pair = totals[pair, 0], pair + unsigned(1)
+                        else:
+                            distance = measure.distance(operands[query], rows[unsigned(row)])
                         if distance > collector.bounds[query]:
                             in_vain += 1
                             continue

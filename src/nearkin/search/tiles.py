@@ -8,7 +8,9 @@ from nearkin._runtime.jit import (
     Array,
     aligned_empty,
     helper,
+    kernel,
     methods,
+    signed,
     unsigned,
 )
 from nearkin._runtime.simd import (
@@ -25,11 +27,12 @@ from nearkin._runtime.simd import (
     lowest_bit,
     peek,
     prefetch,
+    smaller,
     splat,
     stack_array,
     store,
 )
-from nearkin.search.ranking import Levels, mark_lowest
+from nearkin.search.ranking import Levels, keep_level, mark_lowest
 
 TILE_QUERIES = TILE_BYTES // 4
 STRIP_ROWS = 32 * TILE_ROWS
@@ -71,7 +74,7 @@ class Tiles(NamedTuple):
         limits = load(self.limits, group * lanes, lanes)
         start, stop, stride = strip
         rows, pitch, last = screen.words, screen.words.shape[1], stop - 1
-        found = done = 0
+        found = done = bucket = signed(0)
         for r0 in range(start, stop, TILE_ROWS * stride):
             r1, r2 = min(r0 + stride, last), min(r0 + 2 * stride, last)
             r3, r4 = min(r0 + 3 * stride, last), min(r0 + 4 * stride, last)
@@ -88,9 +91,10 @@ class Tiles(NamedTuple):
                 t4 = screen.advance(t4, queries, peek(rows, r4 * pitch + word), limits)
                 t5 = screen.advance(t5, queries, peek(rows, r5 * pitch + word), limits)
             if len(self.levels.by_row):
-                for member, totals in enumerate((t0, t1, t2, t3, t4, t5)):
-                    store(self.levels.by_row, (done + member) * lanes, screen.level(totals))
-                done += TILE_ROWS
+                for totals in (t0, t1, t2, t3, t4, t5):
+                    if done < len(self.levels.by_row):
+                        bucket = keep_level(self.levels, done, bucket, screen.level(totals), lanes)
+                        done += 1
                 continue
             found = _note(hits, found, r0, bits(screen.passes(t0, limits)))
             found = _note(hits, found, r0 + stride, bits(screen.passes(t1, limits)))
@@ -102,19 +106,25 @@ class Tiles(NamedTuple):
             found -= 1
         return found
 
-    def mark(self, count: int, rank: int) -> None:
-        mark_lowest(self.levels, count, rank, lanes_in(self.words, self.vector_bytes()))
+    def mark(self, rank: int) -> None:
+        mark_lowest(self.levels.lows, rank, lanes_in(self.words, self.vector_bytes()))
 
     def sift_levels(
-        self, screen: Any, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
+        self, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
     ) -> int:
-        """Test the totals that `sift` has left: those up to the marks, or else all others."""
+        """Test the levels that `sift` has left: those up to the marks, or else all others."""
         lanes, (start, stop, stride) = lanes_in(self.words, self.vector_bytes()), strip
         limits, marks = load(self.limits, group * lanes, lanes), load(self.levels.lows, 0, lanes)
-        found, at, flip = 0, start // stride * lanes, 0 if are_lowest else -1
+        if are_lowest:
+            limits = smaller(limits, marks)
+        elif not bits(marks < limits):
+            return 0
+        found, at = 0, start // stride * lanes
         for row in range(start, stop, stride):
             levels = load(self.levels.by_row, at, lanes)
-            mask = (bits(levels <= marks) ^ flip) & bits(screen.passes(levels, limits))
+            mask = bits(levels <= limits)
+            if not are_lowest:
+                mask &= bits(marks < levels)
             found, at = _note(hits, found, row, mask), at + lanes
         return found
 
@@ -146,11 +156,11 @@ class Singles(Tiles):
                 mask &= mask - 1
         return found
 
-    def mark(self, count: int, rank: int) -> None:
+    def mark(self, rank: int) -> None:
         """Single queries are never ranked."""
 
     def sift_levels(
-        self, screen: Any, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
+        self, group: int, strip: tuple[int, int, int], are_lowest: bool, hits: Hits
     ) -> int:
         return 0
 

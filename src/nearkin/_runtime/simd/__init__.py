@@ -40,7 +40,9 @@ from nearkin._runtime.simd.memory import (
     stack_array,
     store,
     store_first,
+    stretch_of,
 )
+from nearkin._runtime.simd.network import merge_lanes, reverse_lanes, sort_lanes
 from nearkin._runtime.simd.target import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES, TILE_ROWS
 from nearkin._runtime.simd.vector import Lanes
 
@@ -71,7 +73,10 @@ __all__ = [
     "load_first",
     "lowest_bit",
     "max_by_row",
+    "merge_lanes",
     "multiply_add",
+    "reverse_lanes",
+    "sort_lanes",
     "opaque",
     "peek",
     "prefetch",
@@ -82,6 +87,7 @@ __all__ = [
     "stack_array",
     "store",
     "store_first",
+    "stretch_of",
     "sum_by_row",
     "where",
     "widest_byte_gaps",

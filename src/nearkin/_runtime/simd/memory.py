@@ -167,17 +167,32 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.none(array, types.intp), emit
 
 
+def _view(context: Any, builder: Any, kind: Any, first: Any, step: Any, count: Any) -> Any:
+    view = context.make_array(kind)(context, builder)
+    itemsize = I64(kind.dtype.bitwidth // 8)
+    populate_array(view, first, [count], [builder.mul(step, itemsize)], itemsize, meminfo=None)
+    return view._getvalue()
+
+
+@operation
+def stretch_of(_: Any, array: Any, position: Any, count: Any) -> Any:
+    """View `count` consecutive elements: a slice, less the checks that dwarf a short one."""
+    kind = array.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first = _address(context, builder, array, *args[:2])
+        return _view(context, builder, kind, first, I64(1), args[2])
+
+    return kind(array, types.intp, types.intp), emit
+
+
 @operation
 def every(_: Any, array: Any, position: Any, step: Any, count: Any) -> Any:
-    """View `count` elements, `step` apart: a slice, less the checks that dwarf a short one."""
+    """Do `stretch_of` for elements that are `step` apart."""
     kind = array.copy(ndim=1, layout="A")
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view = context.make_array(kind)(context, builder)
-        itemsize = context.get_constant(types.intp, array.dtype.bitwidth // 8)
-        first, stride = _address(context, builder, array, *args[:2]), builder.mul(args[2], itemsize)
-        populate_array(view, first, [args[3]], [stride], itemsize, meminfo=None)
-        return view._getvalue()
+        return _view(context, builder, kind, _address(context, builder, array, *args[:2]), *args[2:])
 
     return kind(array, types.intp, types.intp, types.intp), emit
 
@@ -192,10 +207,6 @@ def stack_array(_: Any, size: Any, dtype: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(element, count)
         data.align = 64
-        array = context.make_array(kind)(context, builder)
-        itemsize = context.get_constant(types.intp, context.get_abi_sizeof(element))
-        length = context.get_constant(types.intp, count)
-        populate_array(array, data, [length], [itemsize], itemsize, meminfo=None)
-        return array._getvalue()
+        return _view(context, builder, kind, data, I64(1), I64(count))
 
     return kind(size, dtype), emit
