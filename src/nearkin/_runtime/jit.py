@@ -4,6 +4,7 @@ Compiled code neither allocates nor counts references, so handing an array to a 
 Nothing is compiled with fast-math: arithmetic gives the same bits on every processor.
 """
 
+import ctypes
 import functools
 import inspect
 import math
@@ -79,6 +80,8 @@ def _register_method(name: str, model: Callable[..., Any]) -> None:
 
 def frozen(array: Array) -> Array:
     """Return a read-only view, so that writable and read-only input share one compiled kernel."""
+    if not array.flags.writeable:
+        return array
     view = array.view()
     view.setflags(write=False)
     return view
@@ -87,7 +90,9 @@ def frozen(array: Array) -> Array:
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """Allocate from the start of a cache line, so that no vector access straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size <= 1024:  # finding the address would cost more than it saves
+    if size <= 4096:  # finding the address would cost more than it saves
         return np.empty(shape, dtype)
     spare = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, spare, -spare.ctypes.data % 64)
+    return np.ndarray(
+        shape, dtype, spare, -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % 64
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, helper, kernel, methods
-from nearkin._runtime.simd import Lanes, fold_sum, load, splat, store_first, where
+from nearkin._runtime.simd import Lanes, convert, fold_sum, load, splat, store_first, where
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import EUCLIDEAN, STRAND_NUMBERS, STRANDS, strand_values
 
@@ -72,7 +72,7 @@ class Correlation(Cosine):
 
 
 @kernel
-def write_directions(measure: Cosine, rows: Array, directions: Array) -> None:
+def write_directions(measure: Cosine, rows: Array, shift: Array | None, directions: Array) -> None:
     width = rows.shape[1]
     for number in range(len(rows)):
         row = rows[number]
@@ -84,7 +84,12 @@ def write_directions(measure: Cosine, rows: Array, directions: Array) -> None:
         scale = unit_scale(fold_sum(squares))
         for axis in range(0, width, STRANDS):
             values = measure.components(row, axis, origin) * scale
-            store_first(directions[number], axis, values, width - axis)
+            if shift is not None:
+                values = values - strand_values(shift, axis, width)
+            at = number * width + axis  # a last vector spills into the next row
+            store_first(
+                directions, at, convert(values, directions), min(directions.size - at, STRANDS)
+            )
 
 
 class AngularMetric(Metric):
@@ -96,8 +101,13 @@ class AngularMetric(Metric):
 
     def coordinates(self, rows: Array) -> tuple[Array, float]:
         directions = np.empty(rows.shape)
-        write_directions(self.measure, frozen(rows), directions)
+        write_directions(self.measure, frozen(rows), None, directions)
         return frozen(directions), 0.0  # the measure works from these very values
+
+    def narrowed(self, rows: Array, origin: Array) -> tuple[Array, float]:
+        directions = np.empty(rows.shape, np.float32)
+        write_directions(self.measure, frozen(rows), origin, directions)
+        return frozen(directions), 0.0
 
     def queries(self, rows: Array, stored_error: float = 0.0) -> Queries:
         directions, error = self.coordinates(rows)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen
+from nearkin.metrics.narrowing import narrowed
 from nearkin.metrics.norms import Norm, Power
 
 
@@ -46,6 +47,11 @@ class Metric:
     def coordinates(self, rows: Array) -> tuple[Array, float]:
         """Return the rows' coordinates, and the most by which rounding has moved one."""
         return rows, 0.0
+
+    def narrowed(self, rows: Array, origin: Array) -> tuple[Array, float]:
+        """Do `coordinates`, less an origin, in float32. The error leaves out that last rounding."""
+        points, error = self.coordinates(rows)
+        return narrowed(points, origin), error
 
     def queries(self, rows: Array, stored_error: float = 0.0) -> Queries:
         """Prepare queries for rows whose own coordinates are off by up to `stored_error`."""

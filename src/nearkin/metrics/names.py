@@ -48,6 +48,11 @@ WITHOUT_PARAMETERS: dict[str, Callable[[], Metric]] = {
     "nan_euclidean": NanEuclideanMetric,
     "precomputed": PrecomputedMetric,
 }
+PLAIN: dict[object, Metric] = {  # by name and by power
+    key: Metric(name, minkowski_norm(power))
+    for name, power in POWERS.items()
+    for key in (name, power)
+}
 NAMES = sorted(
     {*ALIASES, *POWERS, *WITHOUT_PARAMETERS, *SCIPY_NAMES, "minkowski", "seuclidean", "mahalanobis"}
 )
@@ -55,6 +60,10 @@ NAMES = sorted(
 
 def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows: Any) -> Metric:
     """Build a metric for finite `rows`, which supply the statistics that `params` leaves out."""
+    if params is None and type(name) is str:
+        plain = PLAIN.get(p if name == "minkowski" and type(p) in (int, float) else name)
+        if plain:
+            return plain
     if not isinstance(params, Mapping | None):
         raise ValueError(f"metric_params must be a dict, got {params!r}.")
     # Arrays are copied, so that the caller's later changes leave the metric alone.
@@ -114,8 +123,7 @@ def _minkowski(p: Any, w: Any, rows: Any) -> Metric:
         raise ValueError(f"Minkowski's p must be a number greater than 0, got {p!r}.")
     norm = minkowski_norm(float(p))
     if w is None:
-        name = next((name for name, power in POWERS.items() if power == norm.p), None)
-        return Metric(name, norm) if name else Metric("minkowski", norm, p=norm.p)
+        return PLAIN.get(norm.p) or Metric("minkowski", norm, p=norm.p)
     weights = _parameter("w", w, (rows.shape[1],))
     if weights.min() < 0:
         raise ValueError("The metric's weights w cannot be negative.")

@@ -1,6 +1,7 @@
 """Classification by the votes of neighbours."""
 
 import copy
+import itertools
 import warnings
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from nearkin.models.base import keep_params
 from nearkin.models.counting import Decision
 from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
 from nearkin.models.targets import as_labels, class_weights, number_labels
-from nearkin.models.voting import Ballots, Candidates, elect
+from nearkin.models.voting import Ballots, Candidates, elect, joined_ballots, weigh_columns
 from nearkin.models.weighting import Weights
 from nearkin.search.collectors import NO_IDS
 from nearkin.search.single import Shelf
@@ -82,10 +83,10 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
 
     def _deciding(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Decision:
         outputs = len(self._classes)
-        own_columns = self._ballots.columns.reshape(-1, outputs)[own_ids]
+        own_columns = self._ballots.columns[own_ids]
         if len(own_ids) and self._is_balanced.any():  # a class is lighter without the row
             masses = self._masses[own_columns]
-            others = masses - self._ballots.values.reshape(-1, outputs)[own_ids]
+            others = masses - self._ballots.values[own_ids]
             gains = np.divide(
                 masses, others, np.ones_like(masses), where=self._is_balanced & (others > 0)
             )
@@ -119,9 +120,7 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
 
     def _training_targets(self) -> tuple[Array, Array]:
         """Return each row's places among the classes of each output, and its sample weight."""
-        outputs = len(self._classes)
-        codes = self._ballots.columns.reshape(-1, outputs) - self._candidates.edges[:-1]
-        return codes, self._ballots.values[::outputs]
+        return self._ballots.columns - self._candidates.edges[:-1], self._ballots.values[:, 0]
 
     def _read_targets(
         self, targets: Array, weights: Array, is_first: bool, **options: Any
@@ -136,12 +135,13 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
         named = options.get("classes")
         declared = earlier if named is None else map(np.asarray, named if is_2d else [named])
         classes, moves, codes = zip(*map(_join_labels, earlier, declared, outputs), strict=True)
-        edges = np.cumsum([0, *map(len, classes)])
-        ballots = Ballots.of(
-            np.column_stack(codes) + edges[:-1], np.repeat(weights[:, None], len(outputs), axis=1)
-        )
-        sizes = np.bincount(ballots.columns, minlength=edges[-1])
-        masses = np.bincount(ballots.columns, ballots.values, edges[-1])
+        edges = np.array([0, *itertools.accumulate(map(len, classes))])
+        columns = np.empty((len(labels), len(outputs)), np.int32)
+        for output, own in enumerate(codes):
+            np.add(own, edges[output], out=columns[:, output], casting="unsafe")
+        ballots = Ballots(columns, np.broadcast_to(weights[:, None], columns.shape))
+        sizes, masses = np.zeros(edges[-1], np.int64), np.zeros(edges[-1])
+        weigh_columns(ballots, sizes, masses)
         if not is_first:
             moved = np.concatenate(
                 [move + edge for move, edge in zip(moves, edges[:-1], strict=True)]
@@ -151,7 +151,7 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
             old = self._ballots
             if len(moved) < edges[-1]:
                 old = old._replace(columns=moved.astype(np.int32)[old.columns])
-            ballots = old.extended(ballots)
+            ballots = joined_ballots(old, ballots)
         rules = (
             self.class_weight
             if isinstance(self.class_weight, list)
@@ -159,9 +159,8 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
         )
         if len(rules) != len(outputs):
             raise ValueError(f"class_weight has {len(rules)} entries for {len(outputs)} outputs.")
-        scales = np.concatenate(
-            list(map(class_weights, rules, classes, np.split(masses, edges[1:-1])))
-        )
+        parts = (masses[start:stop] for start, stop in itertools.pairwise(edges))
+        scales = np.concatenate(list(map(class_weights, rules, classes, parts)))
         return {
             "classes_": list(classes) if is_2d else classes[0],
             "outputs_2d_": is_2d,
@@ -176,6 +175,9 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
 
 def _join_labels(earlier: Array, declared: Array, labels: Array) -> tuple[Array, Array, Array]:
     """Return all the classes, and the places among them of the earlier ones and of the labels."""
+    if not len(earlier) and not len(declared):
+        classes, codes = number_labels(labels)
+        return classes, codes[:0], codes
     parts = [earlier, declared, labels]
     kinds = {part.dtype.kind in "SUT" for part in parts if len(part) and part.dtype != object}
     if len(kinds) > 1:

@@ -12,7 +12,7 @@ from nearkin.models.base import keep_params
 from nearkin.models.counting import Decision
 from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
 from nearkin.models.targets import as_values
-from nearkin.models.voting import Ballots, average
+from nearkin.models.voting import Ballots, average, joined_ballots
 from nearkin.models.weighting import Weights
 from nearkin.search.collectors import NO_IDS
 
@@ -57,7 +57,7 @@ class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
 
     def _training_targets(self) -> tuple[Array, Array]:
         """Return each row's targets, and its sample weight."""
-        return self._targets, self._ballots.values[self._columns - 1 :: self._columns]
+        return self._targets, self._ballots.values[:, -1]
 
     def _read_targets(
         self, targets: Array, weights: Array, is_first: bool, **options: Any
@@ -67,13 +67,16 @@ class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
                 f"Rows of y must keep shape {self._targets.shape[1:]}, not {targets.shape[1:]}."
             )
         targets = as_values(targets)
-        values = np.column_stack([targets, np.ones(len(targets))]) * weights[:, None]
-        ballots = Ballots.of(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)
+        outputs = targets.reshape(len(targets), -1)
+        values = np.empty((len(outputs), outputs.shape[1] + 1))
+        np.multiply(outputs, weights[:, None], out=values[:, :-1])
+        values[:, -1] = weights
+        ballots = Ballots(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)
         return {
             "_targets": targets if is_first else np.concatenate([self._targets, targets]),
             "_sums": np.array([column.sum() for column in values.T])
             + (0 if is_first else self._sums),
-            "_ballots": ballots if is_first else self._ballots.extended(ballots),
+            "_ballots": ballots if is_first else joined_ballots(self._ballots, ballots),
             "_columns": values.shape[1],
         }
 

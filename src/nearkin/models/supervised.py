@@ -10,7 +10,7 @@ from nearkin._runtime.pool import spans
 from nearkin.models.base import KNeighborsMixin, NeighborsBase, RadiusNeighborsMixin, check_choice
 from nearkin.models.counting import Booth, Count, Decision, add_up
 from nearkin.models.targets import as_sample_weights, as_targets
-from nearkin.models.voting import Ballots, Electorate, Poll
+from nearkin.models.voting import Ballots, Electorate, Poll, electorate_of
 from nearkin.models.weighting import Weights, check_weights, radius_weights, seats_needed
 from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.collectors import NO_IDS
@@ -54,7 +54,7 @@ class SupervisedBase(NeighborsBase):
         rows = self._training_rows(X, is_first=is_first)
         targets = as_targets(y, rows.shape[0], type(self).__name__)
         weights = as_sample_weights(sample_weight, len(targets))
-        if is_first and not weights.any():
+        if is_first and sample_weight is not None and not weights.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
         learnt = self._read_targets(targets, weights, is_first, **options)
         self._store(X, rows, is_first=is_first)
@@ -104,10 +104,10 @@ class SupervisedBase(NeighborsBase):
 class KVoting(KNeighborsMixin, SupervisedBase):
     def _electorate(self) -> Electorate:
         if self.ties == "first":
-            return Electorate.of(self._ballots, None)
+            return self._ballots
         electorate = self._shelf.get("electorate")
         if electorate is None:
-            electorate = Electorate.of(self._ballots, self.index_.leaders())
+            electorate = electorate_of(self._ballots, self.index_.groups(), self._columns)
             self._shelf["electorate"] = electorate
         return electorate
 
@@ -159,7 +159,7 @@ class KVoting(KNeighborsMixin, SupervisedBase):
 class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
     def _tally(self, queries: Any, use: Use) -> Array:
         self._check_voting()
-        electorate, lonely = Electorate.of(self._ballots, None), []
+        lonely = []
         rows = self.index_.rows if queries is None else queries
         at_once = min(RADIUS_QUERIES_AT_ONCE, TOTALS_AT_ONCE // self._columns)
         for span in spans(rows.shape[0], at_once):
@@ -168,7 +168,7 @@ class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
             voters = voters.without(places) if queries is None else voters
             weights = radius_weights(self.weights, voters, self.radius, self.index_.metric.noise)
             poll = Poll(voters, NO_IDS, 0.0, 0.0)
-            totals, spreads = add_up(electorate, poll, 0, weights, self._columns)
+            totals, spreads = add_up(self._ballots, poll, 0, weights, self._columns)
             lonely.append(places[~totals.any(axis=1)])  # a row without weight is no neighbour
             use(places, totals, spreads)
         return np.concatenate(lonely)

@@ -1,5 +1,6 @@
 """Checking targets and sample weights, and numbering class labels."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,9 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin._runtime.jit import Array
+from nearkin.search.copies import group_rows
 
+FEWEST_TO_HASH = 4096  # labels
 LARGEST = 1e100  # target or weight: sums of their products stay finite
 
 
@@ -59,7 +62,7 @@ def as_labels(targets: Array) -> Array:
 
 def as_sample_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
-        return np.ones(count)
+        return np.broadcast_to(1.0, count)
     weights = np.array(sample_weight, np.float64)
     if weights.ndim == 0:
         weights = np.full(count, weights)
@@ -74,10 +77,20 @@ def _is_missing(label: Any) -> bool:
     return label is None or str(label == label) != "True"  # pandas' NA is neither equal nor unequal
 
 
+def _unique(labels: Array) -> tuple[Array, Array]:
+    """Of many labels, sort only one of each."""
+    if len(labels) < FEWEST_TO_HASH or labels.dtype.kind not in "biufSU" or not labels.itemsize:
+        return np.unique(labels, return_inverse=True)
+    cells = np.ascontiguousarray(labels)[:, None]
+    groups, firsts = group_rows(cells.view(f"u{math.gcd(labels.itemsize, 8)}"), None)
+    classes, places = np.unique(labels[firsts], return_inverse=True)
+    return classes, places.take(groups)
+
+
 def number_labels(labels: Array, name: str = "y") -> tuple[Array, Array]:
     """Return the sorted classes, and each label's place among them."""
     if labels.dtype != object:
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes, codes = _unique(labels)
         has_gaps = bool((classes != classes).any())
     else:
         distinct = set(labels)

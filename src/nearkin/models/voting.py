@@ -4,56 +4,116 @@ A query has some seats, each with a weight. Neighbours fill them from the neares
 tied neighbours shares equally the seats that it reaches. So the order of tied rows cannot matter.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from nearkin._runtime.jit import Array, helper, kernel, unsigned
+from nearkin._runtime.jit import Array, helper, kernel, methods, signed, unsigned
 from nearkin._runtime.simd import opaque, peek, smaller
-from nearkin.search.collectors import NO_ID, NO_IDS, tie_reach
+from nearkin.search.collectors import NO_ID, tie_reach
 from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.search.rosters import order_by
 
 VOTE_TOLERANCE = 1e-11  # relative; weights inherit the rounding of distances that count as tied
 
 
-class Ballots(NamedTuple):
-    """A sparse matrix: what each id adds to each column of the totals, for a whole vote."""
+@helper
+def _add_vote(column: int, vote: float, distance: float, totals: Array, spreads: Array) -> None:
+    totals[unsigned(column)] += vote
+    spreads[unsigned(column)] += vote * distance
 
-    starts: Array
+
+@methods
+class Ballots(NamedTuple):
+    """What each id adds to some columns of the totals, for a whole vote. Both arrays have a row for
+    each id, and may be broadcast. Ballots are also the electorate in which every id votes alone."""
+
     columns: Array
     values: Array
 
-    @staticmethod
-    def of(columns: Array, values: Array) -> "Ballots":
-        """Make ballots from two arrays with a row for each id."""
-        starts = np.arange(0, values.size + 1, values.shape[1])
-        return Ballots(starts, columns.astype(np.int32).ravel(), values.ravel())
+    def party(self, voter: int) -> int:
+        return voter
 
-    def extended(self, more: "Ballots") -> "Ballots":
-        later = more._replace(starts=more.starts[1:] + self.starts[-1])
-        return Ballots(*map(np.concatenate, zip(self, later, strict=True)))
+    def members(self, party: int) -> int:
+        return 1
+
+    def cast(
+        self, party: int, share: float, distance: float, totals: Array, spreads: Array
+    ) -> None:
+        row, entry = unsigned(party), signed(0)
+        while entry < self.values.shape[1]:
+            vote = self.values[row, unsigned(entry)] * share
+            _add_vote(self.columns[row, unsigned(entry)], vote, distance, totals, spreads)
+            entry = opaque(entry + 1)
+
+    def own_ballots(self) -> "Ballots":
+        return self
 
 
-class Electorate(NamedTuple):
-    """Copies of a row vote as one, through their leader, so a million cost no more than one."""
+@methods
+class Pools(NamedTuple):
+    """The electorate in which the copies of a row vote as one party, through the first of them,
+    so that a million cost no more than one."""
 
     single: Ballots
-    pooled: Ballots
-    leaders: Array  # by id; this and `copies` are empty if every row votes alone
-    copies: Array
+    groups: Array  # by id
+    edges: Array  # where each group's ids would start
+    starts: Array  # of each group's sums
+    columns: Array
+    values: Array
 
-    @staticmethod
-    def of(ballots: Ballots, leaders: Array | None) -> "Electorate":
-        if leaders is None:
-            return Electorate(ballots, ballots, NO_IDS, NO_IDS)
-        count = len(leaders)
-        owners = np.repeat(leaders, np.diff(ballots.starts))
-        sums = csr_array(
-            (ballots.values, (owners, ballots.columns)), (count, ballots.columns.max() + 1)
-        )
-        pooled = Ballots(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), sums.data)
-        return Electorate(ballots, pooled, leaders, np.bincount(leaders, minlength=count))
+    def party(self, voter: int) -> int:
+        return signed(peek(self.groups, voter))
+
+    def members(self, party: int) -> int:
+        return peek(self.edges, party + 1) - peek(self.edges, party)
+
+    def cast(
+        self, party: int, share: float, distance: float, totals: Array, spreads: Array
+    ) -> None:
+        entry, stop = peek(self.starts, party), peek(self.starts, party + 1)
+        while entry < stop:
+            vote = peek(self.values, entry) * share
+            _add_vote(peek(self.columns, entry), vote, distance, totals, spreads)
+            entry = opaque(entry + 1)
+
+    def own_ballots(self) -> Ballots:
+        return self.single
+
+
+Electorate: TypeAlias = Ballots | Pools
+
+
+def joined_ballots(earlier: Ballots, later: Ballots) -> Ballots:
+    return Ballots(*map(np.concatenate, zip(earlier, later, strict=True)))
+
+
+@kernel
+def _pool(pools: Pools, ids: Array, entries: Array) -> None:
+    """Sum the ballots of each group's ids. `entries` notes where each column's latest sum is."""
+    ballots, end = pools.single, 0
+    for group in range(len(pools.edges) - 1):
+        first = pools.starts[group] = end
+        for id_ in ids[pools.edges[group] : pools.edges[group + 1]]:
+            for place in range(ballots.values.shape[1]):
+                column = unsigned(ballots.columns[unsigned(id_), place])
+                if entries[column] < first:
+                    pools.columns[end], pools.values[end], entries[column] = column, 0.0, end
+                    end += 1
+                pools.values[unsigned(entries[column])] += ballots.values[unsigned(id_), place]
+    pools.starts[-1] = end
+
+
+def electorate_of(ballots: Ballots, groups: Array | None, columns: int) -> Electorate:
+    if groups is None:
+        return ballots
+    count = int(groups.max()) + 1
+    edges, ids = order_by(groups, count, groups.dtype)
+    size = min(ballots.values.size, count * columns)
+    sums = np.empty(count + 1, np.int64), np.empty(size, np.int32), np.empty(size)
+    pools = Pools(ballots, groups, edges, *sums)
+    _pool(pools, ids, np.full(columns, -1))
+    return pools
 
 
 class Poll(NamedTuple):
@@ -67,16 +127,14 @@ class Poll(NamedTuple):
 
 @helper
 def _barred(electorate: Electorate, poll: Poll, query: int) -> int:
-    """Return the voter that speaks for the query's own row, or -1."""
-    if not len(poll.own_ids):
-        return -1
-    own = poll.own_ids[query]
-    return electorate.leaders[own] if len(electorate.leaders) else own
+    """Return the party of the query's own row, or -1."""
+    return electorate.party(poll.own_ids[query]) if len(poll.own_ids) else -1
 
 
 @helper
 def _rows_behind(electorate: Electorate, voter: int, barred: int) -> int:
-    return (peek(electorate.copies, voter) if len(electorate.copies) else 1) - (voter == barred)
+    party = electorate.party(voter)
+    return electorate.members(party) - (party == barred)
 
 
 @helper
@@ -92,18 +150,6 @@ def _next_run(
             rows += _rows_behind(electorate, peek(ids, end), barred)
             end += 1
     return end, rows
-
-
-@helper
-def _cast(
-    ballots: Ballots, voter: int, share: float, distance: float, totals: Array, spreads: Array
-) -> None:
-    entry, stop = peek(ballots.starts, voter), peek(ballots.starts, voter + 1)
-    while entry < stop:
-        column, vote = unsigned(peek(ballots.columns, entry)), peek(ballots.values, entry) * share
-        totals[column] += vote
-        spreads[column] += vote * distance
-        entry = opaque(entry + 1)
 
 
 @helper
@@ -150,14 +196,25 @@ def count_votes(
             share = (_sum_of(weights, seat, seat + taken) if len(weights) else 1.0 * taken) / rows
             distance = smaller(peek(distances, entry), 1e300)
             while rows and entry < end:
-                voter = peek(ids, entry)
-                if voter != barred:
-                    _cast(electorate.pooled, voter, share, distance, sums, spread)
-                elif _rows_behind(electorate, voter, barred):
-                    _cast(electorate.pooled, voter, share, distance, sums, spread)
-                    _cast(electorate.single, poll.own_ids[query], -share, distance, sums, spread)
+                party = electorate.party(peek(ids, entry))
+                if party != barred:
+                    electorate.cast(party, share, distance, sums, spread)
+                elif electorate.members(party) > 1:
+                    electorate.cast(party, share, distance, sums, spread)
+                    own = poll.own_ids[query]
+                    electorate.own_ballots().cast(own, -share, distance, sums, spread)
                 entry += 1
             entry, seat = end, seat + taken
+
+
+@kernel
+def weigh_columns(ballots: Ballots, sizes: Array, masses: Array) -> None:
+    """Add to each column the number of its ballots, and the sum of their values."""
+    for id_ in range(len(ballots.columns)):
+        for place in range(ballots.columns.shape[1]):
+            column = unsigned(ballots.columns[id_, place])
+            sizes[column] += 1
+            masses[column] += ballots.values[id_, place]
 
 
 class Candidates(NamedTuple):

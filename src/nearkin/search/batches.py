@@ -33,6 +33,7 @@ LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
 TIE_TOLERANCE = 2.0**-40  # relative
 TIE_GROWTH = 8
+FEWEST_PAIRS_TO_GUESS = 1 << 14
 ENTRIES_PER_BATCH = 1 << 20
 
 
@@ -200,6 +201,8 @@ class Searcher(NamedTuple):
     def _guess_bounds(self, batch: Any, k: int, bounds: Array) -> bool:
         """Start from bounds that nearly always hold, so that far fewer rows are measured."""
         segment = self.segments[0]
+        if segment.engine.count * len(bounds) < FEWEST_PAIRS_TO_GUESS:
+            return False
 
         def kth_distances(queries: Any, rank: int, stride: int) -> Array:
             pilot = nearest_collector(len(queries), Wanted(rank, rank))
@@ -220,7 +223,9 @@ class Searcher(NamedTuple):
         if count == 1:
             return [answer(np.zeros(1, np.int64), queries)]
         order = engine.arrange(queries, self.n_jobs)
-        cost = engine.cost + 25 * slots + queries.shape[1]
+        cost = engine.cost + 15 * slots + queries.shape[1]
+        if order is None and count * cost <= SHORT_JOB and count <= most and engine.cost:
+            return [answer(np.arange(count), queries)]
         n_jobs = self.n_jobs if engine.cost and count * cost > SHORT_JOB else 1
         size = max(engine.batch_size, int(SHORT_BATCH / cost))
         size = min(size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))

@@ -36,8 +36,9 @@ class BitScanEngine(ScreeningEngine):
         ones, is_hamming = queries != 0, self.metric.name == "hamming"
         words, word = pack(ones), np.int32 if is_hamming else np.int64
         screen, measure = (HammingScreen, BitHamming) if is_hamming else (JaccardScreen, BitJaccard)
+        lanes = words.view(word)
         yield Screening(
-            group_queries(words.view(word)),
+            group_queries(lanes, lanes.shape[1], lanes.shape[1], lanes.dtype),
             measure(self.width),
             np.hstack([words, pack(ones != queries)]),
             lambda span: (screen(self.words[span].view(word), self.width), self.words[span]),

@@ -38,6 +38,11 @@ class Job(NamedTuple):
     k: int
     asked: Array | None = None  # the queries, if they are known and all that there will be
 
+    def is_slight(self) -> bool:
+        """Tell, sooner than any estimate, that a plain scan ends before anything else is built."""
+        count, width = self.rows.shape
+        return self.queries * (count * 0.02 + self.k) * (width + 20) < 60_000
+
     def are_queries_outside(self) -> bool:
         """Tell whether most lie so far beyond the rows that their codes would say little."""
         if self.asked is None:

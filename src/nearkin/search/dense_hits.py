@@ -38,7 +38,7 @@ def room_for_pairs(share: float, width: int) -> Array | None:
 def measure_together(
     norm: Norm, queries: Array, rows: Array, hits: Hits, found: int, totals: Array
 ) -> None:
-    """Leave the distance of each pair, in the order of the hits, in the first column of `totals`."""
+    """Leave each pair's distance, in the order of the hits, in the first column of `totals`."""
     group, values = stack_array(GROUP_VALUES, np.float64), stack_array(COLUMNS, np.float64)
     width, zeros = queries.shape[1], splat(0.0, STRANDS)
     whole = width - width % COLUMNS

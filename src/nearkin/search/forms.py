@@ -22,24 +22,33 @@ def _assign(target: Array, source: Array) -> None:
 
 
 def private_copy(
-    rows: Array, dtype: Any, n_jobs: int | None = 1, write: Callable[[Array, Array], None] = _assign
+    rows: Array,
+    dtype: Any,
+    n_jobs: int | None = 1,
+    picked: Array | None = None,
+    write: Callable[[Array, Array], None] = _assign,
 ) -> Array:
-    """Copy in blocks, so that a change of order stays in the cache."""
-    memory = Private(rows.shape, dtype)
+    """Copy all rows or those picked, in blocks, so that a change of order stays in the cache."""
+    memory = Private(rows.shape if picked is None else (len(picked), rows.shape[1]), dtype)
     copy = np.asarray(memory)
-    if rows.nbytes <= BLOCK_BYTES:
+
+    def fill(block: slice) -> None:
+        write(copy[block], rows[block] if picked is None else rows[picked[block]])
+
+    if picked is None and rows.nbytes <= BLOCK_BYTES:
         write(copy, rows)
     else:
-        run_all(lambda block: write(copy[block], rows[block]), row_blocks(rows), n_jobs)
-    memory.flags.writeable = copy.flags.writeable = False
+        run_all(fill, row_blocks(rows[: len(copy)]), n_jobs)
+    memory.setflags(write=False)
+    copy.setflags(write=False)
     return copy
 
 
 def is_held(rows: Array) -> bool:
     root = root_of(rows)
-    return (
-        (root.size == rows.size and is_native(rows)) if type(root) is Private else is_mapped(root)
-    )
+    if type(root) is Private:
+        return bool(root.size == rows.size) and is_native(rows)
+    return type(root) is not np.ndarray and is_mapped(root)
 
 
 def held(rows: Array, n_jobs: int | None) -> Array:

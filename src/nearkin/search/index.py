@@ -12,13 +12,14 @@ from nearkin.metrics.general import PrecomputedMetric
 from nearkin.metrics.names import MetricName, make_metric
 from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
+from nearkin.search.intake import take_in
 from nearkin.search.mapping import is_mapped
 from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.planner import ALGORITHMS, USUAL_K, check_device
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
-from nearkin.search.survey import check_domain, check_scale, held_with_magnitude
+from nearkin.search.survey import check_domain, check_scale
 from nearkin.search.validation import as_loose_rows, as_radii
 
 
@@ -70,15 +71,15 @@ class Index(Searchable):
         check_device(device)
         check_n_jobs(n_jobs)
         given = as_loose_rows(X, "X", metric)
-        rows, peak = held_with_magnitude(given, "X", metric == "nan_euclidean", n_jobs)
-        self.metric = make_metric(metric, p, metric_params, rows)
+        rows, copies, peak = take_in(given, metric, n_jobs)
+        self.metric = make_metric(metric, p, metric_params, given if copies else rows)
         check_domain(rows, "X", peak, self.metric)
         self._check_scale(peak)
         if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, got shape {rows.shape}.")
         self.n_features = rows.shape[1]
         self._is_sparse = not isinstance(rows, np.ndarray)
-        self._store = Store(rows, self.metric, algorithm, device, n_jobs)
+        self._store = Store(rows, copies, self.metric, algorithm, device, n_jobs)
 
     def _check_scale(self, peak: float) -> None:
         check_scale(peak, self.metric)
@@ -170,8 +171,8 @@ class Index(Searchable):
         query = np.zeros((1, self.n_features))
         return SingleSearch(self._store.searcher(query, wanted.k), query, wanted, copies)
 
-    def leaders(self) -> Array | None:
-        return self._store.leaders()
+    def groups(self) -> Array | None:
+        return self._store.groups()
 
     def _or_rows(self, queries: Any, needed: int = 0) -> Any:
         """Return the queries, or for None the stored rows, if each can have `needed` neighbours."""

@@ -12,23 +12,20 @@ import numpy as np
 from nearkin._runtime.jit import Array
 
 WATCHED_ROWS = 8
+NO_ADVICE = nullcontext()
 
 
 def root_of(array: Any) -> Any:
     """Return the array of which this one is a view."""
-    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+    while isinstance(getattr(array, "base", None), np.ndarray):
         array = array.base
     return array
 
 
-def _memmap_under(array: Any) -> np.memmap[Any, Any] | None:
-    root = root_of(array)
-    return root if isinstance(root, np.memmap) and root.mode == "r" else None
-
-
 def is_mapped(rows: Any) -> bool:
     """Tell whether this is a view of a file that the process has opened for reading only."""
-    return _memmap_under(rows) is not None
+    root = root_of(rows)
+    return isinstance(root, np.memmap) and root.mode == "r"
 
 
 class _RandomAdvice:
@@ -49,8 +46,10 @@ class _RandomAdvice:
 
 def scattered_reads(rows: Array | None) -> AbstractContextManager[None]:
     """Return a context in which reading a mapped row does not fetch a hundred pages around it."""
-    mapping: Any = getattr(_memmap_under(rows), "base", None)
-    return _RandomAdvice(mapping) if hasattr(mapping, "madvise") else nullcontext()
+    mapping = root_of(rows).base if is_mapped(rows) else None
+    return (
+        _RandomAdvice(mapping) if mapping is not None and hasattr(mapping, "madvise") else NO_ADVICE
+    )
 
 
 class MappedFile:
@@ -66,7 +65,7 @@ class MappedFile:
 
     @staticmethod
     def under(rows: Any) -> "MappedFile | None":
-        path = getattr(_memmap_under(rows), "filename", None)
+        path = root_of(rows).filename
         return MappedFile(rows, path) if path and os.path.exists(path) else None
 
     def _stamp(self) -> tuple[int, int]:

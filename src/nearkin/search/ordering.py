@@ -1,7 +1,7 @@
 """Selecting and sorting neighbours in place, by distance and then by id.
 
 A sort rounds each distance to a 32-bit key that also holds its place, and puts the keys through a
-sorting network. Neighbours that the rounding has left out of order are then sorted among themselves.
+sorting network. Neighbours that the rounding leaves out of order are then sorted among themselves.
 """
 
 import numpy as np

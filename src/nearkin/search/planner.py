@@ -20,7 +20,6 @@ from nearkin.search.bit_scan import BitScanEngine
 from nearkin.search.costs import MANY, SAMPLING, Job
 from nearkin.search.engine import Engine
 from nearkin.search.grid import SCREENS
-from nearkin.search.mapping import is_mapped
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.scan import ScanEngine
 from nearkin.search.tree import TreeEngine
@@ -37,12 +36,13 @@ FEWEST_IN_BATCH = 16
 
 def check_device(device: object) -> None:
     """Refuse, before any work, a device that this machine cannot use."""
-    if not isinstance(device, str) or not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+    if isinstance(device, str) and device == "cpu":
+        return
+    if not isinstance(device, str) or not re.fullmatch(r"cuda(:\d+)?", device):
         raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', got {device!r}.")
-    if device != "cpu":
-        with needs_extra("gpu", f"device={device!r}"):
-            from nearkin.search.gpu.card import Card
-        Card(device)
+    with needs_extra("gpu", f"device={device!r}"):
+        from nearkin.search.gpu.card import Card
+    Card(device)
 
 
 def make_engine(
@@ -50,7 +50,7 @@ def make_engine(
 ) -> Engine:
     if device != "cpu":
         return _gpu_engine(rows, metric, algorithm, device, n_jobs)
-    is_general = isinstance(metric, GeneralMetric | PrecomputedMetric)
+    is_general = isinstance(metric, (GeneralMetric, PrecomputedMetric))
     is_sparse = not isinstance(rows, np.ndarray)
     scans_only = is_general or is_sparse or metric.allows_nan or isinstance(metric, JaccardMetric)
     if algorithm == "kd_tree" and scans_only:
@@ -69,7 +69,7 @@ def make_engine(
     draft = ScanEngine(rows, metric, n_jobs, has_grid=False)
     draft.is_draft = not scans_only
     # A file is read while it is known to be whole, and may still be in the page cache.
-    if draft.is_draft and is_mapped(rows):
+    if draft.is_draft and draft.is_mapped:
         return engine_for(draft, algorithm, NO_QUERIES, USUAL_K, n_jobs, is_lasting=True)
     return draft
 
@@ -82,6 +82,8 @@ def engine_for(
     assert isinstance(draft, ScanEngine)
     rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric
     job = Job(rows, metric, MANY, k) if is_lasting else Job(rows, metric, len(asked), k, asked)
+    if job.is_slight():
+        return draft
     bonus = (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
     direct, coded = job.direct_scan(), job.coded_scan()
     if SAMPLING < coded < direct and job.are_queries_outside():

@@ -15,8 +15,8 @@ import numpy as np
 from nearkin._runtime.jit import Array, aligned_empty, helper, subroutine
 from nearkin._runtime.simd import (
     Lanes,
-    fold_sum,
     convert,
+    fold_sum,
     larger,
     load,
     smaller,

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, bind, frozen, kernel
-from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES, convert, load_first, store_first
+from nearkin._runtime.jit import Array, bind, frozen
+from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES
 from nearkin.metrics.base import Metric, Queries
-from nearkin.metrics.norms import STRANDS, strand_values
+from nearkin.metrics.narrowing import narrowed, reach_of
 from nearkin.search.collectors import NO_ID, Wanted, nearest_collector, within_collector
+from nearkin.search.engine import WHOLE
 from nearkin.search.forms import held, is_native, measurable, native, native_type
 from nearkin.search.grid import SCREENS, Grid, encode_queries
-from nearkin.search.mapping import is_mapped, scattered_reads
+from nearkin.search.mapping import NO_ADVICE, is_mapped, scattered_reads
+from nearkin.search.plain import offer_all
 from nearkin.search.ranking import rows_to_rank
 from nearkin.search.rosters import Numbered, scattered
 from nearkin.search.screening import BYTES_PER_CALL, Screening, ScreeningEngine
@@ -23,6 +25,9 @@ from nearkin.search.tiles import group_queries, row_cost, singly
 
 BATCH = ScreeningEngine.batch_size
 FEWEST_TO_NARROW = 33  # queries, which earn back converting the rows to float32
+LARGEST_NARROW = 1e30
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+SCREEN_SETUP = 22_000  # nanoseconds
 PROBES = REGISTER_BYTES // 4  # queries
 WORTH_PROBING = 500_000  # nanoseconds that a screen would waste if it ruled out nothing
 
@@ -39,21 +44,17 @@ def grid_cost(queries: float, width: int) -> float:
 
 def direct_cost(queries: float, width: int, dtype: np.dtype, metric: Metric) -> float:
     """Do `grid_cost` for direct differences."""
-    is_wide = dtype == np.float64 or metric.transforms
-    is_narrowed = is_wide and _may_narrow(queries, metric)
-    screening = row_cost(queries, width, 8 if is_wide and not is_narrowed else 4)
-    converting = is_narrowed * (width * 0.25 + 1) + metric.transforms * (width * 0.5 + 8)
-    return screening * metric.norm_cost + converting * math.ceil(queries / BATCH)
+    if dtype != FLOAT64 and not metric.transforms:
+        return row_cost(queries, width, 4) * metric.norm_cost
+    is_narrowed = _may_narrow(queries, metric)
+    converting = (width * 0.45 + 8) if metric.transforms else is_narrowed * (width * 0.25 + 1)
+    screening = row_cost(queries, width, 4 if is_narrowed else 8) * metric.norm_cost
+    return screening + converting * -(-queries // BATCH)
 
 
 def _may_narrow(queries: float, metric: Metric) -> bool:
-    return queries >= FEWEST_TO_NARROW and type(metric.norm) in SCREENS
-
-
-def _float32_if_exact(values: Array) -> Array:
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    return narrow if ((narrow == values) | (narrow != narrow)).all() else values
+    """Coordinates that must be written anyway may as well be narrow."""
+    return (queries >= FEWEST_TO_NARROW or metric.transforms) and type(metric.norm) in SCREENS
 
 
 class ScanEngine(ScreeningEngine):
@@ -67,7 +68,10 @@ class ScanEngine(ScreeningEngine):
         is_coded = self.grid is not None and self.grid.is_copy
         self.stored = self.grid.codes if self.grid and is_coded else held(rows, n_jobs)
         # Rows that are their own codes are read from end to end.
-        self.scattered_reads = scattered_reads(None if is_coded else rows)
+        self.is_mapped, self.is_native = is_mapped(self.stored), is_native(self.stored)
+        self.scattered_reads = (
+            scattered_reads(rows) if self.is_mapped and not is_coded else NO_ADVICE
+        )
         self.has_served_well = False  # the grid, for the latest batch
         direct = direct_cost(BATCH, self.width, self.dtype, metric) / BATCH
         self.tolerable_waste = direct / measuring_cost(self.width)
@@ -78,7 +82,7 @@ class ScanEngine(ScreeningEngine):
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
         is_long = self.count * self.width > BYTES_PER_CALL
-        if self.grid is None or self.metric.transforms or is_mapped(self.stored) or is_long:
+        if self.grid is None or self.metric.transforms or self.is_mapped or is_long:
             return []
         batch = self.metric.queries(query)
         screen, words, encoding = self.grid.prepare(batch)
@@ -87,6 +91,20 @@ class ScanEngine(ScreeningEngine):
             bind(encode_queries, *encoding),
             bind(sweep, screen, *scanning, roster, collector, ENDLESS, None),
         ]
+
+    def search(self, queries: Array, roster: Any, collector: Any, span: slice = WHOLE) -> None:
+        start, stop, stride = span.indices(self.count)
+        if stride == 1 and self._is_plain_quicker(len(queries), stop - start, collector.room()):
+            operands, rows = self.metric.queries(queries).operands, self.stored[span]
+            offer_all(self.metric.measure, operands, rows, start, roster, collector)
+        else:
+            super().search(queries, roster, collector, span)
+
+    def _is_plain_quicker(self, queries: int, rows: int, room: int) -> bool:
+        # A screen would leave about these to be measured too.
+        spared = rows if room == NO_ID else rows - (1.2 * room if queries > 2 else 3 * room)
+        pair_cost = measuring_cost(self.width) * self.metric.norm_cost - 4
+        return self.is_native and queries * spared * pair_cost < SCREEN_SETUP
 
     def waste(self, queries: Array, collector: Any) -> float:
         """Try the grid on a few queries, and return the share of the pairs that pass in vain.
@@ -112,19 +130,22 @@ class ScanEngine(ScreeningEngine):
             self.has_served_well = True
             yield self._by_codes(batch)
             self.has_served_well = False
-        words = batch.coordinates
-        if native_type(self.stored.dtype) != np.float64 and not self.metric.transforms:
-            words = _float32_if_exact(words)
-        if words.dtype == np.float64 and _may_narrow(len(words), self.metric):
-            shifted = words - words[0]
+        points, metric = batch.coordinates, self.metric
+        if native_type(self.stored.dtype) != FLOAT64 and not metric.transforms:
+            if queries.dtype != FLOAT64:
+                yield self._directly(batch, points, FLOAT32)
+                return
+            reach = reach_of(points, frozen(np.zeros(self.width)))
+            if reach < LARGEST_NARROW and type(metric.norm) in SCREENS:
+                yield self._directly(batch, points, FLOAT32, reach)
+        elif _may_narrow(len(points), metric):
             # A row within the radius lies within that and `reach` of the origin. Rounding moves
             # it by a share of both, and the screen's slack covers the share of the radius.
-            reach = abs(shifted).sum(axis=1).max()
-            if reach < 1e30:
-                rounding = 2.0**-22 * reach / words.shape[1] + 1e-44
-                narrowed = self._directly(batch, shifted.astype(np.float32), words[0], rounding)
-                yield narrowed._replace(tolerable_waste=self.tolerable_waste)
-        yield self._directly(batch, words)
+            origin = points[0]
+            reach = reach_of(points, origin)
+            if reach < LARGEST_NARROW:
+                yield self._directly(batch, narrowed(points, origin), FLOAT32, reach, origin)
+        yield self._directly(batch, points, FLOAT64)
 
     def _trusts_grid(self, queries: Array, collector: Any) -> bool:
         pairs = len(queries) * min(self.count, rows_to_rank(collector.room()))
@@ -143,7 +164,7 @@ class ScanEngine(ScreeningEngine):
             return own, stored[span]
 
         return Screening(
-            group_queries(words, -(-self.width // words.itemsize)),
+            group_queries(words, -(-self.width // words.itemsize), words.shape[1], words.dtype),
             measure,
             batch.operands,
             part,
@@ -153,36 +174,32 @@ class ScanEngine(ScreeningEngine):
         )
 
     def _directly(
-        self, batch: Queries, words: Array, origin: Array | None = None, rounding: float = 0.0
+        self,
+        batch: Queries,
+        words: Array,
+        lanes: np.dtype,
+        reach: float | None = None,
+        origin: Array | None = None,
     ) -> Screening:
-        """Given an origin, the words are relative to it, and the rows are made so in float32."""
-        metric = self.metric
-        if origin is None and self.stored.shape[1] > self.width:
-            words = np.pad(words, ((0, 0), (0, self.stored.shape[1] - self.width)))
+        """`reach` bounds the words if the lanes round them. Given an origin, the words are relative
+        to it, and the rows are made so."""
+        metric, stored, width = self.metric, self.stored, words.shape[1]
+        slip = batch.error + (0.0 if reach is None else 2.0**-22 * reach / width + 1e-44)
 
         def part(span: slice) -> tuple[Any, Array]:
-            rows = frozen(native(self.stored[span]))
-            points, error = metric.coordinates(rows)
-            if origin is not None:
-                narrow = np.empty((len(rows), len(origin)), np.float32)
-                _write_shifted(points, origin, narrow)
-                points = frozen(narrow)
-            error += batch.error + rounding
-            return direct_screen(points, metric.norm, error, words.dtype, metric.allows_nan), rows
+            rows = stored[span] if self.is_native else native(stored[span])
+            points, error = (
+                metric.coordinates(rows) if origin is None else metric.narrowed(rows, origin)
+            )
+            return direct_screen(points, metric.norm, error + slip, lanes, metric.allows_nan), rows
 
-        is_in_place = origin is None and is_native(self.stored) and not metric.transforms
-        groups = group_queries(words)
-        return Screening(groups, metric.measure, batch.operands, part, 8 * self.width, is_in_place)
-
-
-@kernel
-def _write_shifted(points: Array, origin: Array, shifted: Array) -> None:
-    """A row's last vector spills into the next row, which is quicker than masking it."""
-    width = len(origin)
-    for row in range(len(points)):
-        for axis in range(0, width, STRANDS):
-            source, target = row * points.shape[1] + axis, row * width + axis
-            values = load_first(points, source, STRANDS, min(points.size - source, STRANDS))
-            gaps = convert(values, np.float64) - strand_values(origin, axis, width)
-            room = min(shifted.size - target, STRANDS)
-            store_first(shifted, target, convert(gaps, np.float32), room)
+        is_as_stored = origin is None and not metric.transforms
+        return Screening(
+            group_queries(words, width, stored.shape[1] if is_as_stored else width, lanes),
+            metric.measure,
+            batch.operands,
+            part,
+            8 * self.width,
+            is_as_stored and self.is_native,
+            math.inf if reach is None else self.tolerable_waste,
+        )

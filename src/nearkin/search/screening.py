@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array
-from nearkin.search.collectors import NO_ID
 from nearkin.metrics.norms import PLAIN_NORMS
+from nearkin.search.collectors import NO_ID
 from nearkin.search.dense_hits import room_for_pairs
 from nearkin.search.engine import WHOLE, Engine, Pilot
 from nearkin.search.ranking import Levels, rows_to_rank
@@ -52,8 +52,7 @@ class ScreeningEngine(Engine):
 
         This also takes the sting out of sorted rows, each of which would beat the one before.
         """
-        is_short = self.count * len(queries) < 1 << 14
-        if is_short or self.count <= (self._most_ranked(k) if len(queries) > 2 else 16 * k):
+        if self.count <= (self._most_ranked(k) if len(queries) > 2 else 16 * k):
             return None
         usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
         rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
@@ -85,9 +84,11 @@ class ScreeningEngine(Engine):
         if is_new and type(groups) is not Singles:
             size = min(self._most_ranked(room) // (1 if is_in_place else stride) + 1, len(rows))
             levels = Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
-            groups = groups._replace(levels=levels)
+            groups = type(groups)(groups.words, groups.limits, levels)
             if type(measure) in PLAIN_NORMS:
-                totals = room_for_pairs(room / size * min(len(operands) / TILE_QUERIES, 1), self.width)
+                totals = room_for_pairs(
+                    room / size * min(len(operands) / TILE_QUERIES, 1), self.width
+                )
         # While the bounds are new, many rows pass that later would not.
         allowance = 128 + 2 * min(room, self.count)
         while start < rows.stop:

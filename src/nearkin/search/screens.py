@@ -7,6 +7,7 @@ lanes hold a row's words instead, and `across` merges them row by row. A total's
 a near row, and at most the limit if the total passes.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -188,7 +189,10 @@ class JaccardScreen(HammingScreen):
         return totals + (count_ones(queries ^ words) << 32) + count_ones(queries | words)
 
     def level(self, totals: Lanes) -> Lanes:
-        differing, either = convert(totals >> 32, np.float64), convert(totals & LOW_HALF, np.float64)
+        differing, either = (
+            convert(totals >> 32, np.float64),
+            convert(totals & LOW_HALF, np.float64),
+        )
         return convert(differing / larger(either, 1.0) * 2.0**32, np.int64)
 
     def passes(self, totals: Lanes, limits: Lanes) -> Lanes:
@@ -205,13 +209,16 @@ def limit_for(screen: Any, measure: Any, collector: Any, query: int) -> float:
     return screen.cutoff(query, measure.radius(collector.bounds[query]))
 
 
+@functools.lru_cache(64)
+def _margins(p: float, width: int, lanes: np.dtype) -> tuple[float, float, float]:
+    facts = np.finfo(lanes)
+    # An error in a gap grows p-fold in its term.
+    slack = math.exp(min(float(facts.eps) * (width + 512 + 4 * (p if p < math.inf else 1)), 700))
+    return slack, float(facts.tiny) * width, float(facts.max) / 4 / slack
+
+
 def direct_screen(
     rows: Array, norm: Norm, error: float, lanes: np.dtype, allows_nan: bool
 ) -> DirectScreen:
-    facts, width = np.finfo(lanes), rows.shape[1]
-    # An error in a gap grows p-fold in its term.
-    power = norm.p if norm.p < math.inf else 1.0
-    slack = math.exp(min(float(facts.eps) * (width + 512 + 4 * power), 700))
-    return (PresentScreen if allows_nan else DirectScreen)(
-        rows, norm, error, slack, float(facts.tiny) * width, float(facts.max) / 4 / slack
-    )
+    margins = _margins(norm.p, rows.shape[1], lanes)
+    return (PresentScreen if allows_nan else DirectScreen)(rows, norm, error, *margins)

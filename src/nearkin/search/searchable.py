@@ -153,8 +153,11 @@ class Searchable(ABC):
         return Neighbourhoods.joined(batches)
 
     @abstractmethod
-    def leaders(self) -> Array | None:
-        """Map each id to the id that `visit` lists for it; None if that is always its own."""
+    def groups(self) -> Array | None:
+        """Number the ids so that those for which `visit` lists only the first share a number.
+
+        Return None if it lists every id.
+        """
 
 
 def _sparse_copy(rows: Array) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
+from nearkin.search.copies import Copies, group_copies
 from nearkin.search.engine import Engine
 from nearkin.search.forms import native
 from nearkin.search.planner import NO_QUERIES, USUAL_K, engine_for, make_engine
@@ -35,15 +36,21 @@ def _stack(parts: list[Any]) -> Any:
 
 class Store:
     def __init__(
-        self, rows: Any, metric: Metric, algorithm: str, device: str, n_jobs: int | None
+        self,
+        distinct: Any,
+        copies: Copies | None,
+        metric: Metric,
+        algorithm: str,
+        device: str,
+        n_jobs: int | None,
     ) -> None:
         self.metric, self.algorithm, self.device, self.n_jobs = metric, algorithm, device, n_jobs
-        self.count = self.next_id = int(rows.shape[0])
-        self.removed = np.zeros(self.count, bool)  # by id; longer than needed once rows are added
         self.shelf = Shelf()  # of what is bound to the present segments
         self.is_planned = True  # whether no engine is a draft
         self.locks = Shelf()  # by process
-        self.segments = [Segment(rows, 0, metric, self._engine)]
+        self.segments = [Segment(distinct, self._engine(distinct), copies, 0)]
+        self.count = self.next_id = self.segments[0].size
+        self.removed = np.zeros(self.count, bool)  # by id; longer than needed once rows are added
 
     def __getstate__(self) -> dict[str, Any]:
         """Keep what defines the index, and nothing that depends on the processor."""
@@ -66,13 +73,15 @@ class Store:
         """Improve the drafts: for a first call by its queries, and for any other for good."""
         # A lock that was held at a fork would never open in the child.
         with self.locks.setdefault(os.getpid(), threading.Lock()):
+            has_drafts = False
             for segment in self.segments:
                 if segment.engine.is_draft:
                     job = segment.engine, self.algorithm, queries, k, self.n_jobs
                     is_lasting = segment.was_asked or not len(queries)
                     segment.engine = engine_for(*job, is_lasting=is_lasting)
                     segment.was_asked = True
-            self.is_planned = not any(segment.engine.is_draft for segment in self.segments)
+                    has_drafts |= segment.engine.is_draft
+            self.is_planned = not has_drafts
 
     def ids(self) -> Array:
         return np.flatnonzero(~self.removed[: self.next_id])
@@ -81,15 +90,17 @@ class Store:
         self._check_not_empty()
         return self._alive([segment.contents() for segment in self.segments])
 
-    def leaders(self) -> Array | None:
-        """Map each id to the first of the copies that are stored as one row with it."""
-        grouped = [segment.listing() for segment in self.segments if segment.has_copies]
-        if not grouped:
+    def groups(self) -> Array | None:
+        """Number the ids so that the copies that are stored as one row share a number."""
+        if all(segment.groups is None for segment in self.segments):
             return None
-        leaders = np.arange(self.next_id)
-        for starts, ids in grouped:
-            leaders[ids] = np.repeat(ids[starts[:-1]], np.diff(starts))
-        return leaders
+        if self.segments[0].size == self.next_id:
+            return self.segments[0].groups
+        groups, taken = np.zeros(self.next_id, np.int32), 1  # the first is for ids that are gone
+        for segment in self.segments:
+            own = np.arange(segment.size) if segment.groups is None else segment.groups
+            groups[segment.all_ids()], taken = taken + own, taken + segment.engine.count
+        return groups
 
     def add(self, rows: Any) -> Array:
         added = rows.shape[0]
@@ -159,7 +170,12 @@ class Store:
 
     def _segment(self, rows: Any, ids: Array) -> Segment:
         numbering = int(ids[0]) if ids[-1] - ids[0] == len(ids) - 1 else ids.astype(np.int32)
-        return Segment(rows, numbering, self.metric, self._engine)
+        copies = None if self.metric.name == "precomputed" else group_copies(rows, self.n_jobs)
+        if copies:
+            rows = (
+                native(rows[copies.firsts]) if isinstance(rows, np.ndarray) else rows[copies.firsts]
+            )
+        return Segment(rows, self._engine(rows), copies, numbering)
 
     def _engine(self, rows: Any) -> Engine:
         engine = make_engine(rows, self.metric, self.algorithm, self.device, self.n_jobs)

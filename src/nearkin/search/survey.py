@@ -10,14 +10,14 @@ from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
 from nearkin._runtime.simd import bits, fold_max, larger, load_first, store_first
 from nearkin.metrics.base import Metric
-from nearkin.search.forms import is_held, is_native, narrowest_type, native, private_copy
+from nearkin.search.forms import native
 from nearkin.search.validation import as_dense_rows
 
 SMALLEST_SCALE = 1e-140  # below it, squared gaps underflow
 
 
 @kernel
-def _survey(values: Array, copy: Array | None) -> tuple[float, bool]:
+def survey(values: Array, copy: Array | None) -> tuple[float, bool]:
     """Return the largest magnitude other than NaN, and whether there is a NaN. Copy on the way."""
     peaks, numbers = abs(load_first(values, 0, 32, 0)), 2**32 - 1
     for start in range(0, values.size, 32):
@@ -42,42 +42,20 @@ def largest_magnitude(
     if values.dtype == np.uint8:
         return 255.0
     if values.nbytes <= BLOCK_BYTES:
-        peak, has_nan = found = _survey(frozen(native(values)), None)
+        peak, has_nan = found = survey(frozen(native(values)), None)
         is_fine = peak < math.inf and not has_nan  # one row's whole search takes microseconds
-        return peak if is_fine else _checked(rows, name, allows_nan, [found], first_row)
+        return peak if is_fine else checked_peak(rows, name, allows_nan, [found], first_row)
     parts = run_all(
-        lambda block: _survey(frozen(native(values[block])), None), row_blocks(values), n_jobs
+        lambda block: survey(frozen(native(values[block])), None), row_blocks(values), n_jobs
     )
-    return _checked(rows, name, allows_nan, parts, first_row)
+    return checked_peak(rows, name, allows_nan, parts, first_row)
 
 
 def _largest_in_chunk(chunk: Any, name: str, allows_nan: bool, first_row: int) -> float:
     return largest_magnitude(as_dense_rows(chunk, name), name, allows_nan, 1, first_row)
 
 
-def held_with_magnitude(
-    rows: Any, name: str, allows_nan: bool, n_jobs: int | None
-) -> tuple[Any, float]:
-    """Do `held` and `largest_magnitude` in one pass. Bytes need no pass, so they are not copied."""
-    is_bytes = rows.dtype == np.uint8 and type(rows) is np.ndarray and is_native(rows)
-    if type(rows) is not np.ndarray or is_bytes or is_held(rows):
-        return rows, largest_magnitude(rows, name, allows_nan, n_jobs)
-    dtype, parts = narrowest_type(rows, n_jobs), []
-    if dtype == np.uint8:
-        return private_copy(rows, dtype, n_jobs), 255.0
-
-    def write(target: Array, source: Array) -> None:
-        if is_native(source):
-            parts.append(_survey(frozen(source), target))
-        else:
-            target[...] = source
-            parts.append(_survey(frozen(target), None))
-
-    copy = private_copy(rows, dtype, n_jobs, write)
-    return copy, _checked(copy, name, allows_nan, parts, 0)
-
-
-def _checked(
+def checked_peak(
     rows: Any, name: str, allows_nan: bool, parts: list[tuple[float, bool]], first_row: int
 ) -> float:
     peak, has_nan = parts[0]

@@ -52,8 +52,8 @@ def sweep(
     """Offer the rows that pass, and return how many were measured in vain.
 
     Once that is over `patience`, give up and leave the collector incomplete. Groups with room for
-    levels go over the rows twice, and take each query's most promising ones the first time. Given room
-    for their `totals`, those are measured together.
+    levels go over the rows twice, and take each query's most promising ones the first time. Given
+    room for their `totals`, those are measured together.
     """
     rows, first_row, stride = stretch
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin._runtime.jit import (
     Array,
     aligned_empty,
+    frozen,
     helper,
     kernel,
     methods,
@@ -25,6 +26,7 @@ from nearkin._runtime.simd import (
     load,
     load_first,
     lowest_bit,
+    opaque,
     peek,
     prefetch,
     smaller,
@@ -37,6 +39,7 @@ from nearkin.search.ranking import Levels, keep_level, mark_lowest
 TILE_QUERIES = TILE_BYTES // 4
 STRIP_ROWS = 32 * TILE_ROWS
 HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
+LINE_WORDS = 16  # of a query, that are laid out before the next query's
 FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
 
 
@@ -196,34 +199,45 @@ def singly(words: Array) -> Singles:
     return Singles(words[:, :, None], limits, Levels.none(words.dtype))
 
 
-def _costs(queries: float, words: int, word_bytes: int) -> dict[type[Tiles], float]:
-    """Estimate the nanoseconds that a row takes to meet the queries, in each kind of group."""
+def _cheapest(queries: float, words: int, word_bytes: int) -> tuple[float, type[Tiles]]:
+    """Estimate the nanoseconds that a row takes to meet the queries, in the best kind of group."""
     size = queries * word_bytes
-    return {
-        Tiles: -(-size // TILE_BYTES) * (words * TILE_BYTES / REGISTER_BYTES * 0.125 + 1.3),
-        SlimTiles: -(-size // REGISTER_BYTES) * (words * 0.21 + 0.9),
-        Singles: queries * (-(-words * word_bytes // REGISTER_BYTES) * 0.75 + 0.25),
-    }
+    whole = -(-size // TILE_BYTES) * (words * TILE_BYTES / REGISTER_BYTES * 0.125 + 1.3)
+    slim = -(-size // REGISTER_BYTES) * (words * 0.21 + 0.9)
+    single = queries * (-(-words * word_bytes // REGISTER_BYTES) * 0.75 + 0.25)
+    if size > TILE_BYTES or (whole <= slim and whole <= single):
+        return whole, Tiles
+    return (slim, SlimTiles) if slim <= single and queries > 1 else (single, Singles)
 
 
 def row_cost(queries: float, words: int, word_bytes: int) -> float:
-    return min(_costs(queries, words, word_bytes).values())
+    return _cheapest(queries, words, word_bytes)[0]
 
 
-def group_queries(words: Array, width: int | None = None) -> Tiles:
-    """Lay out queries for `sweep`. Their words from `width` on are padding."""
-    costs = _costs(len(words), words.shape[1], words.itemsize)
-    kind = min(costs, key=costs.__getitem__) if words[:, :1].nbytes <= TILE_BYTES else Tiles
-    if kind is Singles or len(words) == 1:
-        return singly(words.copy())
-    words = words[:, :width]
-    count, width = words.shape
-    lanes = (TILE_BYTES if kind is Tiles else REGISTER_BYTES) // words.itemsize
-    whole, groups = count // lanes, -(-count // lanes)
-    tiles = aligned_empty((groups, width, lanes), words.dtype)
-    by_query = tiles.transpose(0, 2, 1)
-    by_query[:whole] = words[: whole * lanes].reshape(whole, lanes, width)
-    tiles[whole:] = 0
-    by_query[whole:, : count - whole * lanes] = words[whole * lanes :]
-    unreachable = -1 if words.dtype.kind == "f" else -(2**31)  # so that no spare lane passes
-    return kind(tiles, np.full((groups, lanes), unreachable, words.dtype), Levels.none(words.dtype))
+@kernel
+def _lay_out(words: Array, tiles: Array, limits: Array) -> None:
+    """Fill the groups, with zeros for spare words and spare lanes. No spare lane can pass."""
+    count, (groups, width, lanes) = len(words), tiles.shape
+    for group in range(groups):
+        for start in range(0, width, LINE_WORDS):
+            for lane in range(lanes):
+                query, word = group * lanes + lane, start
+                real = words.shape[1] if query < count else 0
+                while word < min(start + LINE_WORDS, width):
+                    value = peek(words, query * words.shape[1] + word) if word < real else 0
+                    tiles[unsigned(group), unsigned(word), unsigned(lane)] = value
+                    word = opaque(word + 1)
+                limits[group, lane] = -(2**31)
+
+
+def group_queries(words: Array, width: int, pitch: int, dtype: np.dtype) -> Tiles:
+    """Lay out queries for `sweep`, over rows of `pitch` words of which `width` are not padding."""
+    count, kind = len(words), _cheapest(len(words), pitch, dtype.itemsize)[1]
+    if kind is Singles:
+        lanes, width = 1, pitch
+    else:
+        lanes = (TILE_BYTES if kind is Tiles else REGISTER_BYTES) // dtype.itemsize
+    groups = -(-count // lanes)
+    tiles, limits = aligned_empty((groups, width, lanes), dtype), np.empty((groups, lanes), dtype)
+    _lay_out(frozen(words), tiles, limits)
+    return kind(tiles, limits, Levels.none(dtype))

@@ -14,12 +14,12 @@ from nearkin.search.coded_tree import build_coded_tree
 from nearkin.search.engine import WHOLE, Engine, Pilot
 from nearkin.search.forms import held, measurable
 from nearkin.search.mapping import is_mapped, scattered_reads
-from nearkin.search.rosters import counting_order
+from nearkin.search.rosters import order_by
 from nearkin.search.tree_build import LEAF, Tree, build_tree, coordinates_of
 from nearkin.search.tree_query import PACKET, Log, search_tree
 
 DESCENTS_AT_ONCE = 16
-FEWEST_TO_GUESS = 32  # neighbours
+FEWEST_TO_GUESS = 20  # neighbours
 PILOT_SPACING = 16
 
 
@@ -120,6 +120,4 @@ class TreeEngine(Engine):
             _find_homes(nodes, self.metric.queries(queries[block]).coordinates, homes[block])
 
         run_all(find, spans(len(queries), 4 * self.batch_size), n_jobs)
-        order = np.empty(len(queries), np.int64)
-        counting_order(homes, np.zeros(len(nodes) + 1, np.int64), order)
-        return order
+        return order_by(homes, len(nodes), np.int64)[1]

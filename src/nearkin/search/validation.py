@@ -18,9 +18,14 @@ def is_sparse(data: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(data))
 
 
+def _are_native_numbers(data: Any) -> bool:
+    is_table = type(data) is np.ndarray and data.ndim == 2 and data.dtype in NATIVE
+    return is_table and data.size > 0 and len(data) <= MOST_ROWS and data.flags.aligned
+
+
 def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     """Return a C-ordered 2-D array of float64, float32 or uint8, or a canonical CSR array."""
-    if type(data) is np.ndarray and data.ndim == 2 and data.dtype in NATIVE and data.size:
+    if _are_native_numbers(data):
         return native(data)
     rows = as_loose_rows(data, name, metric_name)
     if is_sparse(rows) or is_native(rows):
@@ -34,6 +39,8 @@ def as_dense_rows(chunk: Any, name: str, metric_name: object = None) -> Array:
 
 def as_loose_rows(data: Any, name: str, metric_name: object = None) -> Any:
     """Do `as_rows`, but copy no array of numbers, whatever its type and order."""
+    if _are_native_numbers(data):
+        return data
     if is_sparse(data):
         return _as_csr(data, name, keeps_zeros=metric_name == "precomputed")
     if type(data) is not np.ndarray and np.ma.is_masked(data):
@@ -139,6 +146,8 @@ def check_count(value: Any, name: str) -> int:
 
 
 def as_radii(radius: Any, count: int) -> Array:
+    if type(radius) is float and radius >= 0:
+        return np.full(count, radius)
     try:
         radii = np.broadcast_to(np.asarray(radius, np.float64), count)
     except (ValueError, TypeError) as error:

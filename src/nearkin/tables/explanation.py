@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin._runtime.jit import Array
 from nearkin.models.counting import Count
-from nearkin.models.voting import Ballots, Electorate
+from nearkin.models.voting import Ballots
 from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.tables.encoding import Values
@@ -98,9 +98,9 @@ def find_voters(model: Any, point: Array, vote_sizes: Array) -> Voters:
     stretch = 1 + TIE_TOLERANCE
     found = index.within(point, nearest[-1] * stretch)
     places = np.arange(len(found.ids))
-    ballots = Ballots.of(places[:, None], vote_sizes[found.ids, None])
+    ballots = Ballots(places[:, None].astype(np.int32), vote_sizes[found.ids, None])
     poll = model._poll(Neighbourhoods(found.starts, found.distances, places))
-    votes = Count(Electorate.of(ballots, None), poll, k, len(places)).totals(k, model.weights)[0][0]
+    votes = Count(ballots, poll, k, len(places)).totals(k, model.weights)[0][0]
     seated = np.count_nonzero(found.distances <= nearest[k - 1] * stretch)
     is_tied = (found.distances * stretch >= nearest[k - 1]) & (seated > k)
     listed = min(seated, k + MOST_TIED_LISTED)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array
 from nearkin.models.folds import Fold, make_folds
-from nearkin.search.rosters import group_rows
+from nearkin.search.copies import group_rows
 from nearkin.tables.encoding import Values
 from nearkin.tables.recipes import Task
 

@@ -192,7 +192,9 @@ def every(_: Any, array: Any, position: Any, step: Any, count: Any) -> Any:
     kind = array.copy(ndim=1, layout="A")
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return _view(context, builder, kind, _address(context, builder, array, *args[:2]), *args[2:])
+        return _view(
+            context, builder, kind, _address(context, builder, array, *args[:2]), *args[2:]
+        )
 
     return kind(array, types.intp, types.intp, types.intp), emit
 

@@ -29,7 +29,9 @@ def _halvings(size: int) -> list[int]:
 @operation
 def sort_lanes(_: Any, vector: Any) -> Any:
     halves = reversed(_halvings(vector.lanes))
-    return _exchanges(vector, [flip for half in halves for flip in (2 * half - 1, *_halvings(half))])
+    return _exchanges(
+        vector, [flip for half in halves for flip in (2 * half - 1, *_halvings(half))]
+    )
 
 
 @operation

@@ -211,7 +211,7 @@ class ShardedIndex(Searchable):
             for part in spans(span.stop - span.start, most):
                 use(np.r_[part] + span.start, for_kernels(found.take(part)))
 
-    def leaders(self) -> Array | None:
+    def groups(self) -> Array | None:
         pairs = self._client.gather(self._on_shards(Shard.followers))
         if not any(len(followers) for followers, _ in pairs):
             return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, kernel
 from nearkin.metrics.base import Metric
-from nearkin.search.collectors import NO_ID, Wanted, tie_reach
+from nearkin.search.collectors import NO_ID, NO_IDS, Wanted, tie_reach
 from nearkin.search.forms import native
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods, without_own
@@ -70,9 +70,8 @@ class Shard:
 
     def followers(self) -> tuple[Array, Array]:
         """Return the ids for which another speaks in `with_ties`, and those others."""
-        leaders = self.index.leaders()
-        if leaders is None:
-            leaders = np.arange(0)
+        groups = self.index.groups()
+        leaders = NO_IDS if groups is None else np.unique(groups, return_index=True)[1][groups]
         followers = np.flatnonzero(leaders != np.arange(len(leaders)))
         return self._true_ids(followers), self._true_ids(leaders[followers])
 

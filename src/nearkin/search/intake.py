@@ -1,0 +1,54 @@
+"""Taking in an index's first rows: checked, copied and grouped, in as few passes as can be."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen
+from nearkin.search.copies import Copies, group_copies
+from nearkin.search.forms import is_held, is_native, narrowest_type, private_copy
+from nearkin.search.mapping import is_mapped
+from nearkin.search.survey import checked_peak, largest_magnitude, survey
+
+
+def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies | None, float]:
+    """Return the distinct rows, which rows are their copies, and the largest magnitude.
+
+    The rows are `held`, but for bytes: those need no check, so their copy can wait.
+    """
+    allows_nan, may_group = metric == "nan_euclidean", metric != "precomputed"
+    is_dense = type(given) is np.ndarray
+    if is_dense and not given.flags.c_contiguous and not is_mapped(given):
+        given, peak = _checked_copy(given, None, allows_nan, n_jobs)  # rows compare faster so
+        copies = group_copies(given, n_jobs) if may_group else None
+        return (
+            private_copy(given, given.dtype, n_jobs, copies.firsts) if copies else given,
+            copies,
+            peak,
+        )
+    copies = group_copies(given, n_jobs) if may_group else None
+    if is_dense and (
+        copies or not ((given.dtype == np.uint8 and is_native(given)) or is_held(given))
+    ):
+        rows, peak = _checked_copy(given, copies.firsts if copies else None, allows_nan, n_jobs)
+        return rows, copies, peak
+    peak = largest_magnitude(given, "X", allows_nan, n_jobs)
+    return given[copies.firsts] if copies else given, copies, peak
+
+
+def _checked_copy(
+    given: Array, picked: Array | None, allows_nan: bool, n_jobs: int | None
+) -> tuple[Array, float]:
+    dtype, parts = narrowest_type(given, n_jobs), []
+    if dtype == np.uint8:
+        return private_copy(given, dtype, n_jobs, picked), 255.0
+
+    def write(target: Array, source: Array) -> None:
+        if is_native(source):
+            parts.append(survey(frozen(source), target))
+        else:
+            target[...] = source
+            parts.append(survey(frozen(target), None))
+
+    rows = private_copy(given, dtype, n_jobs, picked, write)
+    return rows, checked_peak(given, "X", allows_nan, parts, 0)
