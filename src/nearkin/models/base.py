@@ -38,6 +38,10 @@ def keep_params(arguments: dict[str, Any]) -> None:
 
 def check_columns(model: Any, X: Any, **options: Any) -> None:
     """Note the names and the number of the columns or, with `reset=False`, compare them."""
+    if type(X) is np.ndarray and X.ndim == 2 and not options:  # there are no names to look for
+        vars(model).pop("feature_names_in_", None)
+        model.n_features_in_ = X.shape[1]
+        return
     is_dask_frame = is_lazy(X) and hasattr(X, "columns")  # whose names scikit-learn misses
     validate_data(model, X._meta if is_dask_frame else X, skip_check_array=True, **options)
 

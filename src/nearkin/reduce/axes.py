@@ -16,7 +16,7 @@ from nearkin.reduce.scatter import dense_scatter, sparse_scatter
 from nearkin.search.validation import as_dense_rows
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
-MOST_FOR_FLOAT64 = 64  # columns; so few are limited by memory, and float32 would gain nothing
+MOST_FOR_FLOAT64 = 8  # columns, which fit one register either way
 FEWEST_PASSES, MOST_PASSES = 8, 20
 BLOCK_VALUES = 1 << 22
 
@@ -89,15 +89,15 @@ def _blocks(rows: Any, size: int) -> Iterator[Any]:
     return (rows[block] for block in blocks)
 
 
-def axes_of(moments: Moments, count: int) -> Axes:
-    squares, vectors = largest_eigenpairs(moments.scatter, count)
+def axes_of(moments: Moments, count: int, dtype: Any = np.float64) -> Axes:
+    squares, vectors = largest_eigenpairs(moments.scatter, count, dtype)
     return Axes(
         moments.mean, vectors.T, squares, max(float(np.trace(moments.scatter)), 0.0), moments
     )
 
 
 def _of_tall(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
-    return axes_of(Moments.of(rows, dtype, n_jobs), count)
+    return axes_of(Moments.of(rows, dtype, n_jobs), count, dtype)
 
 
 def _of_wide(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
@@ -111,7 +111,7 @@ def _of_wide(rows: Array, count: int, dtype: Any, n_jobs: int | None) -> Axes:
         centred -= shift
         mean[block] = rows[0, block] + shift.astype(np.float64)
         gram += centred @ centred.T
-    squares, weights = largest_eigenpairs(gram, count)
+    squares, weights = largest_eigenpairs(gram, count, dtype)
     weights = np.ascontiguousarray((weights - weights.mean(axis=0)).T, dtype)
     axes = np.hstack(
         [

@@ -13,6 +13,7 @@ from nearkin._runtime.jit import Array
 
 MOST_FOR_DIRECT = 1_500  # above this size, a few pairs are found by iteration
 MOST_FOR_ONE_THREAD = 1_000
+MOST_FOR_NUMPY = 24  # whose call costs less, and starts no threads at this size
 
 
 @functools.cache
@@ -20,19 +21,27 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def largest_eigenpairs(matrix: Any, count: int) -> tuple[Array, Array]:
-    """Take an array or an operator. Raise OverflowError if an array is not finite."""
+def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tuple[Array, Array]:
+    """Take an array or an operator, of products that were formed in `dtype`.
+
+    Raise OverflowError if an array is not finite.
+    """
     size = matrix.shape[0]
     if not isinstance(matrix, np.ndarray):
         return _by_lanczos(matrix, count)
     if not np.isfinite(matrix.diagonal()).all():
         raise OverflowError
-    if size > MOST_FOR_DIRECT and count < size // 16 and matrix.diagonal().any():
-        passes = min(size // (3 * block_width(count)), 12)
-        if found := try_blocks(matrix.dot, size, count, 1e-10, passes, is_threaded=False):
+    is_large = size > MOST_FOR_DIRECT
+    passes = min(size // ((3 if is_large else 5) * block_width(count)), 12)
+    if passes >= (4 if is_large else 7) and matrix.diagonal().any():
+        tolerance = 1e-6 if dtype == np.float32 else 1e-10
+        if found := try_blocks(matrix.dot, size, count, tolerance, passes, is_threaded=False):
             return found
-        if count < size // 40:
-            return _by_lanczos(matrix, count)
+    if is_large and count < size // 40 and matrix.diagonal().any():
+        return _by_lanczos(matrix, count)
+    if size <= MOST_FOR_NUMPY:
+        values, vectors = np.linalg.eigh(matrix)
+        return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
     few = (size - count, size - 1) if count < size // 4 else None
     # BLAS gains little from threads here, and they would spin through the work that follows.
     with _blas().limit(limits=1 if size <= MOST_FOR_ONE_THREAD else None):
@@ -63,27 +72,42 @@ def try_blocks(
     `apply` brings threads of its own.
     """
     width = block_width(count)
-    block = np.random.default_rng(0).normal(size=(size, width))
-    basis = images = np.empty((size, 0))
-    with _blas().limit(limits=1 if is_threaded else None):
+    block = np.random.default_rng(0).normal(size=(width, size))
+    basis, images = np.empty((2, passes * width, size))  # a row for each vector
+    within, known, worst = np.zeros((len(basis), len(basis))), 0, np.inf
+    with _blas().limit(limits=1 if is_threaded or size <= MOST_FOR_ONE_THREAD else None):
         for done in range(1, passes + 1):
-            for _ in range(2):  # once is not enough where nothing new is left
-                block = linalg.qr(block - basis @ (basis.T @ block), mode="economic")[0]
-            basis, images = np.hstack([basis, block]), np.hstack([images, apply(block)])
-            values, mixes = np.linalg.eigh(basis.T @ images)
-            values, mixes = values[::-1][:width], mixes[:, ::-1][:, :width]
-            vectors = basis @ mixes
-            block = images @ mixes - vectors * values
+            block = _orthonormal(block, basis[:known])
+            new = slice(known, known := known + len(block))
+            basis[new], images[new] = block, apply(block.T).T
+            within[new, :known] = images[new] @ basis[:known].T
+            values, mixes = np.linalg.eigh(within[:known, :known])
+            values, mixes = values[::-1][:width], mixes.T[::-1][:width].copy()
+            vectors = mixes @ basis[:known]
+            block = mixes @ images[:known] - vectors * values[:, None]
             if values[count - 1] <= 0:
                 break
-            worst = np.linalg.norm(block[:, :count] / values[:count], axis=0).max()
+            before, worst = (
+                worst,
+                np.linalg.norm(block[:count] / values[:count, None], axis=1).max(),
+            )
             if worst <= tolerance:
-                return values[:count], vectors[:, :count]
-            if (
-                done > 4 and worst > tolerance ** ((done - 4) / passes) / 10
-            ):  # it will not get there
+                return values[:count], vectors[:count].T
+            # The pace quickens as the basis grows, but not without limit.
+            if done > 3 and worst * min(worst / before, 1) ** (2 * (passes - done)) > tolerance:
                 break
     return None
+
+
+def _orthonormal(block: Array, basis: Array) -> Array:
+    """Return orthonormal rows for what a block adds to a basis. Products are quicker than QR."""
+    block = block / abs(block).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    for least in (1e-13, 1e-2):  # the second time mends the rounding of the first
+        block -= block @ basis.T @ basis
+        squares, mixes = np.linalg.eigh(block @ block.T)
+        kept = squares > least * squares.max(initial=1.0)
+        block = (mixes[:, kept] / np.sqrt(squares[kept])).T @ block
+    return block
 
 
 def _by_lanczos(matrix: Any, count: int) -> tuple[Array, Array]:

@@ -157,8 +157,15 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             float(self.n_components) if isinstance(self.n_components, float | np.floating) else 0.0
         )
 
+    def _has_usual_params(self) -> bool:
+        """scikit-learn's check of them takes longer than a small fit."""
+        is_count = type(self.n_components) is int and self.n_components > 0
+        defaults = PCA.__init__.__kwdefaults__ or {}
+        return is_count and all(getattr(self, name) is value for name, value in defaults.items())
+
     def _count_to_find(self, length: int, width: int) -> int:
-        self._validate_params()
+        if not self._has_usual_params():
+            self._validate_params()
         check_n_jobs(self.n_jobs)
         wanted, most = self.n_components, min(length, width)
         if wanted == "mle" and length < width:
@@ -192,7 +199,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         elif self.n_components is not None:
             count = int(self.n_components)
         axes = found.axes[:count]
-        signs = np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=1)[:, None], axis=1))
+        signs = np.sign(axes[np.arange(len(axes)), abs(axes).argmax(axis=1)])[:, None]
         check_columns(self, X)
         self._moments = found.moments
         self.mean_, self.n_components_, self.n_samples_ = found.mean, count, length

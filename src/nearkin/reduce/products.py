@@ -20,6 +20,7 @@ from nearkin._runtime.simd import (
     load,
     load_first,
     multiply_add,
+    opaque,
     peek,
     splat,
     store,
@@ -29,18 +30,22 @@ from nearkin.search.forms import native
 from nearkin.search.rosters import scattered
 
 BLOCK_ROWS = 32 * TILE_ROWS  # so few products add up in float32 with little loss
+DOUBLE_BYTES = 2 * REGISTER_BYTES
 MOST_TASKS = 16
 TASK_BYTES = 1 << 28  # for all tasks' partial sums
 
 
 @helper
-def _centre(rows: Array, origin: Array, block: Array) -> None:
-    """Write rows less the origin. The block's further columns are left alone."""
-    width, lanes = rows.shape[1], lanes_in(block, 64)
-    for row in range(len(rows)):
-        for axis in range(0, width, lanes):
-            values = convert(load_first(rows, row * width + axis, lanes, width - axis), block)
-            store(block, row * block.shape[1] + axis, values - load(origin, axis, lanes))
+def _centre(rows: Array, start: int, count: int, origin: Array, block: Array) -> None:
+    """Write rows less the origin. A row's last vector takes in values of the next, which is quicker
+    than masking it, so the block's further columns mean nothing."""
+    width, lanes = rows.shape[1], lanes_in(block, REGISTER_BYTES)
+    for row in range(count):
+        source, target, axis = (start + row) * width, row * block.shape[1], signed(0)
+        while axis < width:
+            values = load_first(rows, source + axis, lanes, min(rows.size - source - axis, lanes))
+            store(block, target + axis, convert(values, block) - load(origin, axis, lanes))
+            axis = opaque(axis + lanes)
 
 
 class Strides(NamedTuple):
@@ -52,14 +57,15 @@ class Strides(NamedTuple):
     depth: int
 
 
-@subroutine
+@helper
 def _tile(
-    left: Array, strides: Strides, right: Array, column: int, tile: Array, lanes: int
-) -> None:
+    left: Array, strides: Strides, right: Array, column: int, lanes: int
+) -> tuple[Lanes, ...]:
     """Multiply six rows of `left` with one vector of `right`'s columns."""
     first, row_step, step, depth = strides
     t0 = t1 = t2 = t3 = t4 = t5 = convert(splat(0.0, lanes), right)
-    for inner in range(depth):
+    inner = signed(0)
+    while inner < depth:
         values, at = load(right, inner * right.shape[1] + column, lanes), first + inner * step
         t0 = multiply_add(values, peek(left, at), t0)
         t1 = multiply_add(values, peek(left, at + row_step), t1)
@@ -67,54 +73,47 @@ def _tile(
         t3 = multiply_add(values, peek(left, at + 3 * row_step), t3)
         t4 = multiply_add(values, peek(left, at + 4 * row_step), t4)
         t5 = multiply_add(values, peek(left, at + 5 * row_step), t5)
-    for row, totals in enumerate((t0, t1, t2, t3, t4, t5)):
-        store(tile, row * lanes, totals)
+        inner = opaque(inner + 1)
+    return t0, t1, t2, t3, t4, t5
 
 
 @kernel
-def _add_scatter(
-    rows: Array, origin: Array, block: Array, tile: Array, scatter: Array, sums: Array
-) -> None:
-    """Add the centred rows to `sums`, and their products to the upper triangle of `scatter`."""
-    width, wide, narrow = (
-        rows.shape[1],
-        lanes_in(block, TILE_BYTES),
-        lanes_in(block, REGISTER_BYTES),
-    )
+def _add_scatter(rows: Array, origin: Array, block: Array, scatter: Array, sums: Array) -> None:
+    """Add the centred rows to `sums`, and their products to the upper triangle of `scatter`.
+
+    Panels of columns end with the last register, and narrow as they near the diagonal.
+    """
+    width, wide = rows.shape[1], lanes_in(block, TILE_BYTES)
+    double, narrow = lanes_in(block, DOUBLE_BYTES), lanes_in(block, REGISTER_BYTES)
     for start in range(0, len(rows), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(rows) - start)
-        _centre(rows[start : start + count], origin, block)
-        for column in range(0, _wide_columns(width, wide), wide):
-            _add_columns(block, count, width, column, tile, scatter, sums, wide)
-        for column in range(_wide_columns(width, wide), width, narrow):
-            _add_columns(block, count, width, column, tile, scatter, sums, narrow)
+        _centre(rows, start, count, origin, block)
+        for column in range(0, width, narrow):
+            totals = convert(splat(0.0, narrow), block)
+            for row in range(count):
+                totals = totals + load(block, row * block.shape[1] + column, narrow)
+            _add_into(sums, column, totals, narrow)
+        for stop in range(width + -width % narrow, 0, -wide):
+            for axis in range(0, min(width, stop), TILE_ROWS):
+                column = max(stop - wide, axis - axis % narrow)
+                if stop - column == wide:
+                    _add_products(block, count, axis, column, scatter, wide)
+                    continue
+                if stop - column >= double:
+                    _add_products(block, count, axis, column, scatter, double)
+                    column += double
+                if column < stop:
+                    _add_products(block, count, axis, column, scatter, narrow)
 
 
-@helper
-def _wide_columns(width: int, lanes: int) -> int:
-    """Count the columns for whole tiles. Up to half a tile more go a register at a time."""
-    return (width + lanes // 2 - 1) // lanes * lanes
-
-
-@helper
-def _add_columns(
-    block: Array,
-    count: int,
-    width: int,
-    column: int,
-    tile: Array,
-    scatter: Array,
-    sums: Array,
-    lanes: int,
+@subroutine
+def _add_products(
+    block: Array, count: int, axis: int, column: int, scatter: Array, lanes: int
 ) -> None:
-    pitch, totals = block.shape[1], convert(splat(0.0, lanes), block)
-    for row in range(count):
-        totals = totals + load(block, row * pitch + column, lanes)
-    _add_into(sums, column, totals, lanes)
-    for axis in range(0, min(width, column + lanes), TILE_ROWS):
-        _tile(block, Strides(axis, signed(1), pitch, count), block, column, tile, lanes)
-        for row in range(TILE_ROWS):
-            _add_into(scatter, (axis + row) * pitch + column, load(tile, row * lanes, lanes), lanes)
+    pitch = block.shape[1]
+    tile = _tile(block, Strides(axis, signed(1), pitch, count), block, column, lanes)
+    for row, totals in enumerate(tile):
+        _add_into(scatter, (axis + row) * pitch + column, totals, lanes)
 
 
 @kernel
@@ -134,50 +133,55 @@ def _add_into(array: Array, position: int, values: Lanes, lanes: int) -> None:
 
 @kernel
 def _project(
-    rows: Array,
-    origin: Array,
-    matrix: Array,
-    shifts: Array,
-    block: Array,
-    tile: Array,
-    products: Array,
+    rows: Array, origin: Array, matrix: Array, shifts: Array, block: Array, products: Array
 ) -> None:
+    """Whole vectors spill into the next rows' first columns, so those are written later."""
     wide, narrow = lanes_in(block, TILE_BYTES), lanes_in(block, REGISTER_BYTES)
-    strides = Strides(signed(0), block.shape[1], signed(1), rows.shape[1])
-    outputs = products.shape[1]
-    border = _wide_columns(outputs, wide)
-    for start in range(0, len(rows), TILE_ROWS):
-        _centre(rows[start : start + TILE_ROWS], origin, block)
-        for column in range((outputs - 1) // narrow * narrow, border - 1, -narrow):
-            _tile(block, strides, matrix, column, tile, narrow)
-            _write_tile(tile, shifts, products[start:], column, narrow)
-        for column in range(border - wide, -1, -wide):
-            _tile(block, strides, matrix, column, tile, wide)
-            _write_tile(tile, shifts, products[start:], column, wide)
+    double, width, outputs = lanes_in(block, DOUBLE_BYTES), rows.shape[1], products.shape[1]
+    # Whole tiles come first, then perhaps a double register, and then a single one.
+    border = (outputs + wide // 2 - 1) // wide * wide
+    last = border + double * (outputs - border > narrow)
+    for start in range(0, len(rows), len(block)):
+        count = min(len(block), len(rows) - start)
+        _centre(rows, start, count, origin, block)
+        for first in range(0, count, TILE_ROWS):
+            strides = Strides(first * block.shape[1], block.shape[1], signed(1), width)
+            if last < outputs:
+                tile = _tile(block, strides, matrix, last, narrow)
+                _write_tile(tile, shifts, products, start + first, last, narrow)
+            if border < last:
+                tile = _tile(block, strides, matrix, border, double)
+                _write_tile(tile, shifts, products, start + first, border, double)
+            for column in range(border - wide, -1, -wide):
+                tile = _tile(block, strides, matrix, column, wide)
+                _write_tile(tile, shifts, products, start + first, column, wide)
 
 
 @helper
-def _write_tile(tile: Array, shifts: Array, products: Array, column: int, lanes: int) -> None:
-    """Whole vectors spill into the next rows' first columns, so those must be written later."""
-    for row in range(min(len(products), TILE_ROWS)):
-        values = load(tile, row * lanes, lanes) + load(shifts, column, lanes)
-        position = row * products.shape[1] + column
+def _write_tile(
+    tile: tuple[Lanes, ...], shifts: Array, products: Array, first: int, column: int, lanes: int
+) -> None:
+    position = first * products.shape[1] + column
+    for totals in tile:
+        values = totals + load(shifts, column, lanes)
         store_first(products, position, values, min(products.size - position, lanes))
+        position += products.shape[1]
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Make rows longer than asked: a tile's reach, in an odd number of cache lines."""
+    itemsize = np.dtype(dtype).itemsize
+    size = shape[-1] * itemsize
+    lines = -(-size // TILE_BYTES) * TILE_BYTES // 64 if 2 * size > TILE_BYTES else -(-size // 64)
+    zeros = aligned_empty((*shape[:-1], (lines + 1 | 1) * 64 // itemsize), dtype)
+    zeros.fill(0)
+    return zeros
 
 
 def _padded(array: Array, dtype: Any) -> Array:
-    """Copy with zeros after each row: whole vectors, and an odd number of cache lines."""
-    lanes = TILE_BYTES // np.dtype(dtype).itemsize
-    pitch = -(-array.shape[-1] // lanes) * lanes + 64 // np.dtype(dtype).itemsize
-    padded = aligned_empty((*array.shape[:-1], pitch), dtype)
-    padded[..., array.shape[-1] :] = 0
+    padded = _zeros(array.shape, dtype)
     padded[..., : array.shape[-1]] = array
     return padded
-
-
-def _scratch(rows: int, width: int, dtype: Any) -> tuple[Array, Array]:
-    tile = aligned_empty((TILE_ROWS, TILE_BYTES // np.dtype(dtype).itemsize), dtype)
-    return _padded(np.zeros((rows, width), dtype), dtype), tile
 
 
 def _chunks(rows: Array, span: slice) -> Any:
@@ -189,8 +193,8 @@ def _chunks(rows: Array, span: slice) -> Any:
 
 def rough_centre(rows: Array) -> Array:
     """With this, one pass is enough: what it misses is small, and can be taken off afterwards."""
-    sample = rows[scattered(len(rows), 256)].astype(np.float64)
-    return sample[0] + (sample - sample[0]).mean(axis=0)
+    sample = rows[scattered(len(rows), 64)].astype(np.float64)
+    return sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
 
 
 class Moments(NamedTuple):
@@ -205,7 +209,7 @@ class Moments(NamedTuple):
         origin = _padded(rough_centre(rows), dtype)
 
         def add_up(span: slice) -> tuple[Array, Array]:
-            block, tile = _scratch(BLOCK_ROWS, width, dtype)
+            block = _zeros((min(BLOCK_ROWS, count), width), dtype)
             scatter, sums = np.zeros((width + TILE_ROWS, len(origin))), np.zeros(len(origin))
             for chunk in _chunks(rows, span):
                 if width == 1:  # a tile would be all but empty
@@ -214,7 +218,7 @@ class Moments(NamedTuple):
                         scatter[0, 0] += np.einsum("i,i", centred, centred)
                         sums[0] += centred.sum()
                 else:
-                    _add_scatter(chunk, origin, block, tile, scatter, sums)
+                    _add_scatter(chunk, origin, block, scatter, sums)
             return scatter, sums
 
         tasks = min(
@@ -250,9 +254,16 @@ def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int |
         if matrix.size == 1:
             np.multiply(rows[span] - origin, matrix[0], out=products[span], casting="same_kind")
             return
-        block, tile = _scratch(TILE_ROWS, len(origin), dtype)
+        block = _zeros((TILE_ROWS * (1 + 256 // len(origin)), len(origin)), dtype)
         part = frozen(native(rows[span]))
-        _project(part, near_origin, padded, correction, block, tile, products[span])
+        _project(part, near_origin, padded, correction, block, products[span])
 
-    run_all(multiply, spans(len(rows), TILE_ROWS * max(32, (1 << 15) // len(origin))), n_jobs)
+    run_all(
+        multiply,
+        spans(
+            len(rows),
+            TILE_ROWS * max(32, (1 << 18) // (len(origin) + 8) // (4 + matrix.shape[1] // 8)),
+        ),
+        n_jobs,
+    )
     return products

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, methods
-from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all
+from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all, spans
 from nearkin.search.mapping import is_mapped, root_of
 
 NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
+HUGE_PAGE = 1 << 21
 
 
 class Private(np.ndarray[Any, Any]):
@@ -29,16 +30,26 @@ def private_copy(
     write: Callable[[Array, Array], None] = _assign,
 ) -> Array:
     """Copy all rows or those picked, in blocks, so that a change of order stays in the cache."""
-    memory = Private(rows.shape if picked is None else (len(picked), rows.shape[1]), dtype)
-    copy = np.asarray(memory)
+    shape = rows.shape if picked is None else (len(picked), rows.shape[1])
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    if size < 8 * HUGE_PAGE:
+        memory = Private(shape, dtype)
+        copy = np.asarray(memory)
+    else:  # small pages at both ends would take as long as many huge ones
+        memory = Private(size + 2 * HUGE_PAGE, np.uint8)
+        copy = np.ndarray(shape, dtype, memory, -memory.ctypes.data % HUGE_PAGE)
 
-    def fill(block: slice) -> None:
-        write(copy[block], rows[block] if picked is None else rows[picked[block]])
+    def fill(blocks: list[slice]) -> None:
+        for block in blocks:
+            write(copy[block], rows[block] if picked is None else rows[picked[block]])
 
     if picked is None and rows.nbytes <= BLOCK_BYTES:
         write(copy, rows)
-    else:
-        run_all(fill, row_blocks(rows[: len(copy)]), n_jobs)
+    else:  # threads that touch a new page together each clear one
+        blocks = row_blocks(rows[: len(copy)])
+        run_all(
+            fill, [blocks[span] for span in spans(len(blocks), min(len(blocks) // 4, 8))], n_jobs
+        )
     memory.setflags(write=False)
     copy.setflags(write=False)
     return copy
@@ -47,7 +58,7 @@ def private_copy(
 def is_held(rows: Array) -> bool:
     root = root_of(rows)
     if type(root) is Private:
-        return bool(root.size == rows.size) and is_native(rows)
+        return bool(4 * rows.nbytes > 3 * root.nbytes) and is_native(rows)
     return type(root) is not np.ndarray and is_mapped(root)
 
 

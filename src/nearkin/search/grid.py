@@ -8,30 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, kernel
+from nearkin._runtime.jit import Array, frozen, kernel, signed
 from nearkin._runtime.pool import row_blocks, run_all
 from nearkin._runtime.simd import (
+    bits,
     convert,
     floor,
-    fold_max,
     fold_sum,
     larger,
     load,
+    load_first,
     smaller,
     splat,
-    store,
+    store_first,
     where,
 )
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import (
-    STRAND_NUMBERS,
     STRANDS,
     Chebyshev,
     Euclidean,
     Manhattan,
     Norm,
     padding,
-    strand_values,
 )
 from nearkin.search.forms import native
 from nearkin.search.mapping import is_mapped
@@ -44,6 +43,8 @@ SCREENS: dict[type, tuple[Any, Any]] = {
     Chebyshev: (ChebyshevGrid, np.int32),
 }
 WIDTHS = range(4, 1 << 15)  # narrower codes save nothing; wider ones overflow 32-bit totals
+LANES = 16
+LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 SAMPLE_ROWS = 7 * 36
 
 
@@ -54,30 +55,39 @@ def _encode(
     origin: Array,
     scale: float,
     spacing: int,
-    pivot: float,
+    pivot: int,
+    may_be_exact: bool,
     codes: Array,
     errors: Array,
     moments: Array,
 ) -> bool:
-    """Round to every `spacing`-th place, down from 255. Return whether that changed nothing.
+    """Round to every `spacing`-th place, down from 255. A code x has the moment x.(x - pivot).
 
-    A code x has the moment x.(x - pivot).
+    Return whether that changed nothing, if it `may_be_exact`.
     """
-    width, largest_change = points.shape[1], splat(0.0, STRANDS)
+    width, is_exact = points.shape[1], may_be_exact
+    # In float32 a place moves by under 2**-16 steps, and a sum loses a small share.
+    slip, loss = 2.0**-16 * width ** (1 / norm.p), 1 + (width + 64) * 2.0**-26
     for row in range(len(points)):
-        misses = products = splat(0.0, STRANDS)
-        for axis in range(0, width, STRANDS):
-            exact = (strand_values(points[row], axis, width) - load(origin, axis, STRANDS)) * scale
-            places = smaller(larger(exact, 0.0), 255.0)
+        misses, products = splat(np.float32(0), LANES), splat(np.int32(0), LANES)
+        for axis in range(0, width, LANES):
+            at, is_real = row * width + axis, load(LANE_NUMBERS, 0, LANES) < width - axis
+            values = convert(
+                load_first(points, at, LANES, min(points.size - at, LANES)), np.float64
+            )
+            exact = (values - load(origin, axis, LANES)) * scale
+            places = where(is_real, smaller(larger(convert(exact, np.float32), 0.0), 255.0), 0.0)
             nearest = 255.0 - floor((255.0 - places) * (1 / spacing) + 0.49) * spacing
-            nearest = where(load(STRAND_NUMBERS, 0, STRANDS) < width - axis, nearest, 0.0)
-            store(codes[row], axis, convert(convert(nearest, np.int32), np.uint8))
+            nearest = where(is_real, nearest, 0.0)
+            numbers = convert(nearest, np.int32)
+            store_first(codes[row], axis, convert(numbers, np.uint8), codes.shape[1] - axis)
             misses = norm.combine(misses, norm.term(places - nearest))
-            products = products + nearest * (nearest - pivot)
-            largest_change = larger(largest_change, abs(exact - nearest))
-        errors[row] = norm.finish(norm.fold(misses), width)
-        moments[row] = fold_sum(products)
-    return fold_max(largest_change) == 0
+            products = products + numbers * (numbers - pivot)
+            if may_be_exact:
+                is_exact &= not bits(is_real) & ~bits(exact == convert(nearest, np.float64))
+        errors[row] = norm.finish(norm.fold(misses) * loss, width) + slip
+        moments[row] = fold_sum(convert(products, np.float64))
+    return is_exact
 
 
 @kernel
@@ -92,7 +102,7 @@ def encode_queries(
     squares: Array,
 ) -> None:
     spacing = QUERY_SPACING if is_signed else 1
-    _encode(norm, points, origin, scale, spacing, 0.0, codes, errors, squares)
+    _encode(norm, points, origin, scale, spacing, signed(0), False, codes, errors, squares)
     for query in range(len(points)):
         errors[query] *= padding(points.shape[1])
         for axis in range(points.shape[1] * is_signed):
@@ -137,13 +147,14 @@ class Grid:
     def __init__(self, rows: Array, metric: Metric, n_jobs: int | None) -> None:
         self.norm, self.width = metric.norm, rows.shape[1]
         self.screen_class, self.word = SCREENS[type(self.norm)]
-        self.origin, self.scale = np.zeros(self.width + -self.width % STRANDS), 1.0
+        self.origin, self.scale = np.zeros(self.width + -self.width % LANES), 1.0
+        self.pitch = self.width + -self.width % STRANDS  # whole words
         sample, _ = metric.coordinates(native(rows[scattered(len(rows), SAMPLE_ROWS)]))
         is_whole = not metric.transforms and _are_whole(sample)
         self.is_copy = is_whole and bool(sample.min() >= 0 and sample.max() <= 255)
         if not self.is_copy:
             self.origin[: self.width], self.scale = _lay_out(sample)
-        shape = (len(rows), len(self.origin))
+        shape = (len(rows), self.pitch)
         is_in_place = self.is_copy and _can_serve_as_codes(rows)
         self.codes = rows if is_in_place else np.empty(shape, np.uint8)
         self.biases = np.empty(len(rows), np.int32)
@@ -157,7 +168,8 @@ class Grid:
                 self.origin,
                 self.scale,
                 1,
-                254.0,
+                254,
+                self.is_copy,
                 np.empty_like(rows[block]) if is_in_place else self.codes[block],
                 errors,
                 moments,
@@ -181,7 +193,7 @@ class Grid:
         """Return a screen, the queries' words, and the arguments with which `encode_queries`
         fills in both."""
         count, slack = len(queries.coordinates), padding(self.width)
-        codes = np.empty((count, len(self.origin)), np.uint8)
+        codes = np.empty((count, self.pitch), np.uint8)
         shared_error = self.error + self._rounding_in_steps(queries.error)
         screen = self.screen_class(
             self.codes.view(self.word),

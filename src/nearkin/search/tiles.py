@@ -26,20 +26,22 @@ from nearkin._runtime.simd import (
     load,
     load_first,
     lowest_bit,
-    opaque,
     peek,
     prefetch,
     smaller,
     splat,
     stack_array,
     store,
+    store_first,
+    transposed,
 )
 from nearkin.search.ranking import Levels, keep_level, mark_lowest
 
 TILE_QUERIES = TILE_BYTES // 4
 STRIP_ROWS = 32 * TILE_ROWS
 HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
-LINE_WORDS = 16  # of a query, that are laid out before the next query's
+SIDE = 8  # queries and words that are laid out at once
+SQUARE = SIDE * SIDE
 FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
 
 
@@ -217,17 +219,21 @@ def row_cost(queries: float, words: int, word_bytes: int) -> float:
 @kernel
 def _lay_out(words: Array, tiles: Array, limits: Array) -> None:
     """Fill the groups, with zeros for spare words and spare lanes. No spare lane can pass."""
-    count, (groups, width, lanes) = len(words), tiles.shape
-    for group in range(groups):
-        for start in range(0, width, LINE_WORDS):
-            for lane in range(lanes):
-                query, word = group * lanes + lane, start
-                real = words.shape[1] if query < count else 0
-                while word < min(start + LINE_WORDS, width):
-                    value = peek(words, query * words.shape[1] + word) if word < real else 0
-                    tiles[unsigned(group), unsigned(word), unsigned(lane)] = value
-                    word = opaque(word + 1)
-                limits[group, lane] = -(2**31)
+    (count, given), (_, width, lanes) = words.shape, tiles.shape
+    square = stack_array(SQUARE, tiles)
+    for first in range(0, limits.size, min(SIDE, lanes)):
+        group, lane = divmod(first, lanes)
+        for word in range(0, width, SIDE):
+            for member in range(SIDE):
+                real = given - word if first + member < count else 0
+                values = load_first(words, (first + member) * given + word, SIDE, real)
+                store(square, member * SIDE, convert(values, tiles))
+            store(square, 0, transposed(load(square, 0, SQUARE), SIDE))
+            for member in range(min(SIDE, width - word)):
+                at = (group * width + word + member) * lanes + lane
+                store_first(tiles, at, load(square, member * SIDE, SIDE), lanes)
+    for lane in range(lanes):
+        limits[-1, lane] = -(2**31)
 
 
 def group_queries(words: Array, width: int, pitch: int, dtype: np.dtype) -> Tiles:

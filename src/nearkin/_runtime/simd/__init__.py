@@ -42,7 +42,7 @@ from nearkin._runtime.simd.memory import (
     store_first,
     stretch_of,
 )
-from nearkin._runtime.simd.network import merge_lanes, reverse_lanes, sort_lanes
+from nearkin._runtime.simd.network import merge_lanes, reverse_lanes, sort_lanes, transposed
 from nearkin._runtime.simd.target import HAS_BYTE_DOT, REGISTER_BYTES, TILE_BYTES, TILE_ROWS
 from nearkin._runtime.simd.vector import Lanes
 
@@ -89,6 +89,7 @@ __all__ = [
     "store_first",
     "stretch_of",
     "sum_by_row",
+    "transposed",
     "where",
     "widest_byte_gaps",
 ]

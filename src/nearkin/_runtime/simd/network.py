@@ -1,9 +1,9 @@
-"""Bitonic sorting networks over the lanes of a vector of integers."""
+"""Rearranging the lanes of a vector: transposing them, and bitonic networks that sort integers."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from nearkin._runtime.simd.vector import call_generic, operation, pick
+from nearkin._runtime.simd.vector import call_generic, constant, operation, pick
 
 
 def _exchanges(vector: Any, flips: Iterable[int]) -> Any:
@@ -44,3 +44,18 @@ def merge_lanes(_: Any, vector: Any) -> Any:
 def reverse_lanes(_: Any, vector: Any) -> Any:
     backwards = range(vector.lanes - 1, -1, -1)
     return vector(vector), lambda _, builder, __, args: pick(builder, args[0], backwards)
+
+
+@operation
+def transposed(_: Any, vector: Any, columns: Any) -> Any:
+    """Read the lanes as rows of so many columns, a power of two, and list them column by column."""
+    evens_first = [*range(0, vector.lanes, 2), *range(1, vector.lanes, 2)]
+    rounds = _halvings(constant(columns))
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        value = args[0]
+        for _ in rounds:
+            value = pick(builder, value, evens_first)
+        return value
+
+    return vector(vector, columns), emit
