@@ -6,10 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, helper, kernel, methods
-from nearkin._runtime.simd import Lanes, convert, fold_sum, load, splat, store_first, where
+from nearkin._runtime.simd import (
+    Lanes,
+    convert,
+    fold_sum,
+    load,
+    prefetch,
+    splat,
+    store_first,
+    where,
+)
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import EUCLIDEAN, STRAND_NUMBERS, STRANDS, strand_values
 
+ROWS_AHEAD = 3
 SHORTEST_SQUARED = 1e-290  # a shorter vector has no direction that float64 could give
 
 
@@ -84,6 +94,7 @@ def write_directions(measure: Cosine, rows: Array, shift: Array | None, directio
         scale = unit_scale(fold_sum(squares))
         for axis in range(0, width, STRANDS):
             values = measure.components(row, axis, origin) * scale
+            prefetch(rows, (number + ROWS_AHEAD) * width + axis)
             if shift is not None:
                 values = values - strand_values(shift, axis, width)
             at = number * width + axis  # a last vector spills into the next row

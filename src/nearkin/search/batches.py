@@ -1,6 +1,5 @@
 """Answering many queries: cutting them into batches, and running those over an index's segments."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -14,6 +13,7 @@ from nearkin.search.collectors import (
     FewNearest,
     Wanted,
     absorb,
+    collector_like,
     count_overflows,
     nearest_collector,
     sort_slots,
@@ -118,7 +118,7 @@ class Searcher(NamedTuple):
             self._search(batch, NO_ID, collector)
             counts[places] = collector.counts
 
-        self._run(answer, queries, 16)
+        self._run(answer, queries, 8)
         return counts
 
     def within(
@@ -143,7 +143,7 @@ class Searcher(NamedTuple):
             }
             return places, collector._replace(**lists)
 
-        batches = self._run(find, queries, 128)
+        batches = self._run(find, queries, 32)
         np.cumsum(starts, out=starts)
         distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
         run_all(
@@ -160,19 +160,15 @@ class Searcher(NamedTuple):
     def search_segment(self, segment: Segment, batch: Any, copies: int, collector: Any) -> None:
         """Where the queries are too few to share among the threads, share the rows."""
         engine, roster = segment.engine, segment.roster(self.removed, copies)
-        parts = 1
-        if engine.is_divisible and isinstance(collector, FewNearest):
-            parts = int(engine.cost * max(len(batch), 8) / SHORT_JOB)
+        parts = int(engine.pass_cost(batch.shape[0]) / SHORT_JOB * 2)
         if parts > 1:
-            batches = math.ceil(self.queries / engine.batch_step)
-            parts = min(parts, thread_count(self.n_jobs) // batches)
+            parts = min(parts, thread_count(self.n_jobs) // -(-self.queries // batch.shape[0]))
         if parts < 2:
             engine.search(batch, roster, collector)
             return
 
-        def search(span: slice) -> FewNearest:
-            own = nearest_collector(len(batch), collector.wanted)
-            own.bounds[:] = collector.bounds
+        def search(span: slice) -> Any:
+            own = collector_like(collector)
             engine.search(batch, roster, own, span)
             return own
 
@@ -223,23 +219,23 @@ class Searcher(NamedTuple):
         if count == 1:
             return [answer(np.zeros(1, np.int64), queries)]
         order = engine.arrange(queries, self.n_jobs)
-        cost = engine.cost + 15 * slots + queries.shape[1]
+        hits = slots * engine.hit_cost
+        cost = engine.cost + hits + queries.shape[1]
         if order is None and count * cost <= SHORT_JOB and count <= most and engine.cost:
             return [answer(np.arange(count), queries)]
-        n_jobs = self.n_jobs if engine.cost and count * cost > SHORT_JOB else 1
+        threads = thread_count(self.n_jobs) if engine.cost and count * cost > SHORT_JOB else 1
         size = max(engine.batch_size, int(SHORT_BATCH / cost))
         size = min(size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))
+        step = min(engine.batch_step, max(1, most))
+        if count < step * threads and 0 < engine.pass_cost(count) < count * hits:
+            step = 1  # sharing out the rows instead would have each thread find all the neighbours
 
         def run(span: slice) -> Result:
             if order is None:
                 return answer(np.arange(span.start, span.stop), queries[span])
             return answer(order[span], queries.take(order[span], axis=0))
 
-        return run_all(
-            run,
-            _even_spans(count, size, min(engine.batch_step, max(1, most)), thread_count(n_jobs)),
-            n_jobs,
-        )
+        return run_all(run, _even_spans(count, size, step, threads), threads)
 
 
 def tie_slots(k: int) -> int:
@@ -254,4 +250,6 @@ def voters_wanted(k: int, with_ties: bool, noise: float) -> Wanted:
 def _even_spans(count: int, size: int, step: int, threads: int) -> list[slice]:
     """Cut into batches of about `size`, in multiples of `step`, so that threads finish together."""
     rounds = -(-count // (max(size, step) * threads))
+    if rounds == 1:  # no batch takes more steps for being as long as the others
+        return spans(count, -(-count // min(threads, -(-count // step))))
     return spans(count, step * -(-count // (step * rounds * threads)))

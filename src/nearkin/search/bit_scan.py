@@ -27,7 +27,10 @@ class BitScanEngine(ScreeningEngine):
             n_jobs,
         )
         self.words = frozen(np.concatenate(parts))
-        self.cost = self.count * grid_cost(self.batch_size, self.width // 5) / self.batch_size
+        self.cost = self.pass_cost(self.batch_size) / self.batch_size
+
+    def pass_cost(self, queries: int) -> float:
+        return self.count * grid_cost(queries, self.width // 5)
 
     def rows(self) -> Array:
         return unpack(self.words, self.width).view(np.uint8)

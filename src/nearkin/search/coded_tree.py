@@ -10,16 +10,8 @@ from nearkin._runtime.jit import Array, helper, kernel, methods
 from nearkin._runtime.pool import spans
 from nearkin._runtime.simd import Lanes, convert, larger, load, peek, smaller
 from nearkin.metrics.base import Metric
-from nearkin.search.tree_build import (
-    LEAF,
-    LEAF_SIZE,
-    NODE,
-    Runs,
-    Tree,
-    build_tree,
-    coordinates_of,
-    joined,
-)
+from nearkin.search.subtrees import LEAF, LEAF_SIZE, NODE, Tree
+from nearkin.search.tree_build import Runs, build_tree, coordinates_of, joined
 
 VALUES_PER_TREE = 1 << 23  # a build reads its rows in no order, so they must fit in memory
 

@@ -139,8 +139,7 @@ def nearest_collector(queries: int, wanted: Wanted) -> FewNearest:
 
 
 @kernel
-def absorb(collector: FewNearest, other: FewNearest) -> None:
-    """Take in what another collector of the same kind has found among other rows."""
+def _absorb_nearest(collector: FewNearest, other: FewNearest) -> None:
     for query in range(len(collector.bounds)):
         for slot in range(other.filled[query] or other.wanted.slots):
             distance, id_ = other.distances[query, slot], other.ids[query, slot]
@@ -237,6 +236,27 @@ def within_collector(radii: Array, space: int) -> Within:
         np.empty(entries, np.int64),
         np.zeros(1, np.int64),
     )
+
+
+def collector_like(collector: Any) -> Any:
+    """Make an empty collector with the same bounds."""
+    if type(collector) is Within:
+        return within_collector(collector.bounds, len(collector.ids) - 1)
+    empty = nearest_collector(len(collector.bounds), collector.wanted)
+    empty.bounds[:] = collector.bounds
+    return empty
+
+
+def absorb(collector: Any, other: Any) -> None:
+    """Take in what a `collector_like` this one has found among other rows."""
+    if type(collector) is not Within:
+        _absorb_nearest(collector, other)
+        return
+    start, stop = collector.found[0], collector.found[0] + other.found[0]
+    collector.found[0] = stop
+    collector.counts[:] += other.counts
+    for name in ("queries", "distances", "ids") if stop < len(collector.ids) else ():
+        getattr(collector, name)[start:stop] = getattr(other, name)[: stop - start]
 
 
 @kernel

@@ -18,7 +18,7 @@ WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 HASHES_AHEAD = 64
 FEWEST_TO_GROUP = 256  # rows
 COPIES_WORTH_GROUPING = 2  # other copies of the average row
-SMALL_SAMPLE = 2048  # rows, for which the stack has room
+SMALL_SAMPLE = 4096  # rows, for which the stack has room
 SMALL_TABLE = 4 * SMALL_SAMPLE
 BYTES_PER_TASK = 1 << 19
 

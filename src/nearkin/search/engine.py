@@ -17,7 +17,6 @@ class Engine(ABC):
     """Holds its own copy of some rows, and offers a collector every one that it may want."""
 
     name = "brute"
-    is_divisible = False  # whether threads gain by sharing out its rows
     is_draft = False  # whether the planner may yet replace it
     batch_size = 512  # the most queries in one call
     batch_step = 1  # a batch of fewer queries takes just as long
@@ -25,6 +24,7 @@ class Engine(ABC):
     metric: Metric
     count: int
     cost: float  # of one query, very roughly, in nanoseconds
+    hit_cost = 15.0  # of each neighbour, on top of that
 
     @abstractmethod
     def search(self, queries: Any, roster: Any, collector: Any, span: slice = WHOLE) -> None:
@@ -33,6 +33,10 @@ class Engine(ABC):
     @abstractmethod
     def rows(self) -> Any:
         """Return the rows in their given order, maybe as a read-only view."""
+
+    def pass_cost(self, queries: int) -> float:
+        """Estimate the part of one batch's time that threads can share by sharing out the rows."""
+        return 0.0
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
         """Return calls that search for whatever single query this buffer then holds, if there are

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, methods
+from nearkin._runtime.jit import Array, frozen, kernel, methods
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all, spans
+from nearkin._runtime.simd import peek, stretch_of
 from nearkin.search.mapping import is_mapped, root_of
 
 NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
@@ -67,14 +68,47 @@ def held(rows: Array, n_jobs: int | None) -> Array:
     return frozen(rows) if is_held(rows) else private_copy(rows, rows.dtype, n_jobs)
 
 
-def narrowest_type(rows: Array, n_jobs: int | None) -> np.dtype:
-    """Choose the narrowest native type that holds the values."""
-    if rows.dtype.kind not in "iu" or rows.dtype in NATIVE:
-        return native_type(rows.dtype)
-    ends = run_all(lambda block: (rows[block].min(), rows[block].max()), row_blocks(rows), n_jobs)
-    low, high = int(min(low for low, _ in ends)), int(max(high for _, high in ends))
+@kernel
+def _write_integers(source: Array, target: Array) -> tuple[int, int]:
+    """Convert, and return the least value and the largest."""
+    low = high = peek(source, 0)
+    flat = stretch_of(target, 0, target.size)
+    for place in range(len(flat)):
+        value = peek(source, place)
+        flat[place], low, high = value, min(low, value), max(high, value)
+    return low, high
+
+
+def _narrowest_type(low: int, high: int) -> Any:
     small = np.uint8 if low >= 0 and high <= 255 else np.float32
-    return np.dtype(small if max(-low, high) <= 2**24 else np.float64)
+    return small if max(-low, high) <= 2**24 else np.float64
+
+
+def are_wide_integers(rows: Array) -> bool:
+    return rows.dtype.kind in "iu" and rows.dtype not in NATIVE
+
+
+def narrowest_copy(
+    rows: Array, n_jobs: int | None, picked: Array | None = None
+) -> tuple[Array, float]:
+    """Copy integers to the narrowest native type that holds them. Return the largest magnitude too.
+
+    A few rows choose the type, and are seldom wrong, so that one pass is enough.
+    """
+    sample = np.ascontiguousarray(rows[:: len(rows) // 16 + 1])
+    ends = [_write_integers(frozen(sample), np.empty(sample.shape, np.float32))]
+
+    def write(target: Array, source: Array) -> None:
+        if not misfits:
+            found = _write_integers(frozen(np.ascontiguousarray(source)), target)
+            (ends if np.can_cast(_narrowest_type(*found), target.dtype) else misfits).append(found)
+
+    while True:
+        misfits: list[tuple[int, int]] = []
+        copy = private_copy(rows, _narrowest_type(*ends[-1]), n_jobs, picked, write)
+        if not misfits:
+            return copy, float(max(max(-low, high) for low, high in ends))
+        ends += misfits
 
 
 def is_native(rows: Array) -> bool:

@@ -6,7 +6,14 @@ import numpy as np
 
 from nearkin._runtime.jit import Array, frozen
 from nearkin.search.copies import Copies, group_copies
-from nearkin.search.forms import is_held, is_native, narrowest_type, private_copy
+from nearkin.search.forms import (
+    are_wide_integers,
+    is_held,
+    is_native,
+    narrowest_copy,
+    native_type,
+    private_copy,
+)
 from nearkin.search.mapping import is_mapped
 from nearkin.search.survey import checked_peak, largest_magnitude, survey
 
@@ -39,7 +46,9 @@ def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies
 def _checked_copy(
     given: Array, picked: Array | None, allows_nan: bool, n_jobs: int | None
 ) -> tuple[Array, float]:
-    dtype, parts = narrowest_type(given, n_jobs), []
+    if are_wide_integers(given):
+        return narrowest_copy(given, n_jobs, picked)
+    dtype, parts = native_type(given.dtype), []
     if dtype == np.uint8:
         return private_copy(given, dtype, n_jobs, picked), 255.0
 

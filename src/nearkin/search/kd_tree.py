@@ -13,9 +13,9 @@ from nearkin.metrics.names import ALIASES, POWERS
 from nearkin.search.collectors import NO_IDS, Wanted, nearest_collector, sort_slots
 from nearkin.search.index import Index
 from nearkin.search.mapping import is_mapped
+from nearkin.search.subtrees import LEAF
 from nearkin.search.textbook import TextbookTree
 from nearkin.search.tree import TreeEngine
-from nearkin.search.tree_build import LEAF
 from nearkin.search.tree_query import DESCEND, PRUNE, SCAN, Log
 
 ACTIONS = {DESCEND: "descend", PRUNE: "prune", SCAN: "measure"}

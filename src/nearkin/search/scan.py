@@ -75,6 +75,7 @@ class ScanEngine(ScreeningEngine):
         self.has_served_well = False  # the grid, for the latest batch
         direct = direct_cost(BATCH, self.width, self.dtype, metric) / BATCH
         self.tolerable_waste = direct / measuring_cost(self.width)
+        self.hit_cost = 9 + measuring_cost(self.width) * metric.norm_cost
         self.cost = self.count * (grid_cost(BATCH, self.width) / BATCH if has_grid else direct)
 
     def rows(self) -> Array:
@@ -86,11 +87,16 @@ class ScanEngine(ScreeningEngine):
             return []
         batch = self.metric.queries(query)
         screen, words, encoding = self.grid.prepare(batch)
-        scanning = singly(words), self.metric.measure, batch.operands, Stretch(self.stored, 0, 1)
+        scanning = singly(words), self.metric.measure, batch.operands, Stretch(self.stored)
         return [
             bind(encode_queries, *encoding),
             bind(sweep, screen, *scanning, roster, collector, ENDLESS, None),
         ]
+
+    def pass_cost(self, queries: int) -> float:
+        if self.grid:
+            return self.count * grid_cost(queries, self.width)
+        return self.count * direct_cost(queries, self.width, self.dtype, self.metric)
 
     def search(self, queries: Array, roster: Any, collector: Any, span: slice = WHOLE) -> None:
         start, stop, stride = span.indices(self.count)
@@ -187,7 +193,7 @@ class ScanEngine(ScreeningEngine):
         slip = batch.error + (0.0 if reach is None else 2.0**-22 * reach / width + 1e-44)
 
         def part(span: slice) -> tuple[Any, Array]:
-            rows = stored[span] if self.is_native else native(stored[span])
+            rows = native(stored[span])
             points, error = (
                 metric.coordinates(rows) if origin is None else metric.narrowed(rows, origin)
             )
@@ -199,7 +205,7 @@ class ScanEngine(ScreeningEngine):
             metric.measure,
             batch.operands,
             part,
-            8 * self.width,
+            width * lanes.itemsize,
             is_as_stored and self.is_native,
             math.inf if reach is None else self.tolerable_waste,
         )

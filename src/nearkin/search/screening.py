@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array
+from nearkin._runtime.pool import BLOCK_BYTES
+from nearkin._runtime.simd import TILE_ROWS
 from nearkin.metrics.norms import PLAIN_NORMS
 from nearkin.search.collectors import NO_ID
 from nearkin.search.dense_hits import room_for_pairs
@@ -30,14 +32,13 @@ class Screening(NamedTuple):
     operands: Array
     part: Callable[[slice], tuple[Any, Array]]  # gives some rows' screen, and those rows
     row_bytes: int  # that the screen reads
-    is_in_place: bool = True  # or `part` converts the rows, those between the strides too
+    is_in_place: bool = True  # or `part` converts the rows
     tolerable_waste: float = math.inf  # the share of pairs measured in vain at which to give up
     reading: AbstractContextManager[None] = nullcontext()
 
 
 class ScreeningEngine(Engine):
     batch_step = TILE_QUERIES
-    is_divisible = True
     width: int
 
     @abstractmethod
@@ -77,12 +78,16 @@ class ScreeningEngine(Engine):
         """Go on until the screen proves too coarse. Return the next row, and the pairs wasted."""
         groups, measure, operands, part, row_bytes, is_in_place, tolerable_waste, _ = screening
         start, stride, room, in_vain = rows.start, rows.step, collector.room(), 0
-        most = max(1, BYTES_PER_CALL // row_bytes // (1 if is_in_place else stride))
+        # Converted rows should still be in the cache when they are screened.
+        most = max(
+            TILE_ROWS * 8, (BYTES_PER_CALL if is_in_place else BLOCK_BYTES // 2) // row_bytes
+        )
+        spacing = 1 if is_in_place else stride
         size = min(most, max(1024, 65536 // len(operands)))
         totals = None
         is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
         if is_new and type(groups) is not Singles:
-            size = min(self._most_ranked(room) // (1 if is_in_place else stride) + 1, len(rows))
+            size = min(self._most_ranked(room) + 1, len(rows))
             levels = Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
             groups = type(groups)(groups.words, groups.limits, levels)
             if type(measure) in PLAIN_NORMS:
@@ -93,8 +98,8 @@ class ScreeningEngine(Engine):
         allowance = 128 + 2 * min(room, self.count)
         while start < rows.stop:
             stop = min(start + size * stride, rows.stop)
-            screen, stored = part(slice(start, stop))
-            pairs = operands, Stretch(stored, start, stride)
+            screen, stored = part(slice(start, stop, spacing))
+            pairs = operands, Stretch(stored, start, stride // spacing, spacing)
             in_vain += sweep(screen, groups, measure, *pairs, roster, collector, patience, totals)
             totals = None
             done = -(-(stop - rows.start) // stride)

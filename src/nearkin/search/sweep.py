@@ -16,11 +16,12 @@ ENDLESS = 2**62
 
 
 class Stretch(NamedTuple):
-    """Every `stride`-th of some consecutive rows."""
+    """Every `stride`-th of some rows, which the engine numbers from `first`, `spacing` apart."""
 
     rows: Array
-    first: int  # the engine's number for the first
-    stride: int
+    first: int = 0
+    stride: int = 1
+    spacing: int = 1
 
 
 @subroutine
@@ -55,14 +56,14 @@ def sweep(
     levels go over the rows twice, and take each query's most promising ones the first time. Given
     room for their `totals`, those are measured together.
     """
-    rows, first_row, stride = stretch
+    rows, first_row, stride, spacing = stretch
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
     lanes, limits, is_ranked = groups.limits.shape[1], groups.limits, len(groups.levels.lows) > 0
     for query in range(len(operands)):
         limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
     row_bytes = screen.words.shape[1] * screen.words.itemsize
-    least = TILED_PANEL_ROWS if lanes > 1 else FOLDED_ROWS
-    panel = stride * least * max(1, PANEL_BYTES // (least * row_bytes))
+    least, size = (TILED_PANEL_ROWS, PANEL_BYTES) if lanes > 1 else (FOLDED_ROWS, PANEL_BYTES // 8)
+    panel = stride * least * max(1, size // (least * row_bytes))
     # Limits fall fast at first, so early strips are short.
     unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
     in_vain = 0
@@ -104,7 +105,9 @@ def sweep(
                         if distance > collector.bounds[query]:
                             in_vain += 1
                             continue
-                        roster.present(collector, signed(query), distance, first_row + row)
+                        roster.present(
+                            collector, signed(query), distance, first_row + row * spacing
+                        )
                         if not are_lowest:
                             collector.tighten(query)
                             limits[group, lane] = limit_for(screen, measure, collector, query)

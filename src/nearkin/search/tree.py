@@ -15,7 +15,8 @@ from nearkin.search.engine import WHOLE, Engine, Pilot
 from nearkin.search.forms import held, measurable
 from nearkin.search.mapping import is_mapped, scattered_reads
 from nearkin.search.rosters import order_by
-from nearkin.search.tree_build import LEAF, Tree, build_tree, coordinates_of
+from nearkin.search.subtrees import LEAF, Tree
+from nearkin.search.tree_build import build_tree, coordinates_of
 from nearkin.search.tree_query import PACKET, Log, search_tree
 
 DESCENTS_AT_ONCE = 16

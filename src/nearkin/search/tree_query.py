@@ -28,7 +28,7 @@ from nearkin._runtime.simd import (
 )
 from nearkin.metrics.base import Queries
 from nearkin.metrics.norms import STRANDS, Norm, strand_values
-from nearkin.search.tree_build import LEAF, LEAF_SIZE, MOST_DEPTH, Tree
+from nearkin.search.subtrees import LEAF, LEAF_SIZE, MOST_DEPTH, Tree
 
 DESCEND, PRUNE, SCAN = range(3)
 PACKET = 32

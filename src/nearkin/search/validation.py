@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._runtime.jit import Array
-from nearkin.search.forms import NATIVE, is_native, narrowest_type, native, private_copy
+from nearkin.search.forms import NATIVE, are_wide_integers, narrowest_copy, native
 
 MOST_ROWS = 2**31 - 2
 CODE_METRICS = ("hamming", "matching")
@@ -28,9 +28,9 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
     if _are_native_numbers(data):
         return native(data)
     rows = as_loose_rows(data, name, metric_name)
-    if is_sparse(rows) or is_native(rows):
+    if is_sparse(rows):
         return rows
-    return private_copy(rows, narrowest_type(rows, 1))
+    return narrowest_copy(rows, 1)[0] if are_wide_integers(rows) else native(rows)
 
 
 def as_dense_rows(chunk: Any, name: str, metric_name: object = None) -> Array:

@@ -62,8 +62,6 @@ def _rounded(coordinates: Array, dtype: Any) -> tuple[Array, float]:
 class GpuEngine(ScanEngine):
     """The leading blocks of rows stay on the card. Any that do not fit go there for each batch."""
 
-    is_divisible = False
-
     def __init__(self, rows: Array, metric: Metric, device: str, n_jobs: int | None) -> None:
         self.card = Card(device)
         super().__init__(rows, metric, n_jobs, has_grid=metric.norm.p == 2)
@@ -81,6 +79,9 @@ class GpuEngine(ScanEngine):
         # Enough queries to hide the launches or, when streaming, the transfers.
         batch = 1024 if self.count <= room else 16_384
         self.batch_size = self.batch_step = min(batch, UPLOAD_BYTES // 8 // self.axes)
+
+    def pass_cost(self, queries: int) -> float:
+        return 0.0
 
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
         return []
