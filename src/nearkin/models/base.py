@@ -220,10 +220,6 @@ class KNeighborsMixin(NeighborsBase):
 class RadiusNeighborsMixin(NeighborsBase):
     radius: float
 
-    def _within(self, X: Any, radius: Any) -> Neighbourhoods:
-        queries = self._queries(X)
-        return self.index_.within(queries, self.radius if radius is None else radius)
-
     def radius_neighbors(
         self,
         X: Any = None,
@@ -248,7 +244,10 @@ class RadiusNeighborsMixin(NeighborsBase):
         distances, indices : object arrays of shape (n_queries,)
             An array for each query. Only the indices if `return_distance` is false.
         """
-        distances, ids = self._within(X, radius).split()
+        queries = self._queries(X)
+        distances, ids = self.index_.lists_within(
+            queries, self.radius if radius is None else radius
+        )
         return (distances, ids) if return_distance else ids
 
     def radius_neighbors_graph(
@@ -259,6 +258,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         sort_results: bool = False,
     ) -> Any:
         """Return `radius_neighbors` as a CSR matrix of ones or of distances."""
-        self._queries(None)
+        queries = self._queries(X)
         check_choice("mode", mode, GRAPH_MODES)
-        return self._graph(self._within(X, radius), mode)
+        found = self.index_.within(queries, self.radius if radius is None else radius)
+        return self._graph(found, mode)

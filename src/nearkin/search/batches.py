@@ -22,7 +22,8 @@ from nearkin.search.collectors import (
     write_nearest,
     write_within,
 )
-from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined
+from nearkin.search.rosters import scattered
 from nearkin.search.segment import Segment
 
 Result = TypeVar("Result")
@@ -33,6 +34,8 @@ LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
 TIE_TOLERANCE = 2.0**-40  # relative
 TIE_GROWTH = 8
+FEWEST_TO_PROBE, RADIUS_PROBES = 1024, 16  # queries
+LEAST_SPACE = 1 << 13  # entries, which cost nothing until they are used
 FEWEST_PAIRS_TO_GUESS = 1 << 14
 ENTRIES_PER_BATCH = 1 << 20
 
@@ -103,7 +106,7 @@ class Searcher(NamedTuple):
         rows = self._distinct_rows()
         while start < len(places):
             span = slice(start, start + max(size, ENTRIES_PER_BATCH // rows))
-            found = alone.within(queries[span], radii[span], copies=1, expected=min(rows, 1 << 14))
+            found = joined(alone.within(queries[span], radii[span], 1, min(rows, 1 << 14)))
             use(places[span], found)
             start, size = (
                 span.stop,
@@ -123,35 +126,29 @@ class Searcher(NamedTuple):
 
     def within(
         self, queries: Any, radii: Array, copies: int = NO_ID, expected: int = 256
-    ) -> Neighbourhoods:
+    ) -> Batches:
         """Find the ids within the radii. A batch with more than `expected` a query runs twice."""
-        starts = np.zeros(len(radii) + 1, np.int64)
+        usual = expected // 8
+        if len(radii) >= FEWEST_TO_PROBE and copies == NO_ID:
+            probes = scattered(len(radii), RADIUS_PROBES)
+            counts = self._replace(queries=len(probes)).count_within(queries[probes], radii[probes])
+            usual = 1 + int(counts.mean())
+            expected = 16 + 3 * usual
 
-        def find(places: Array, batch: Any) -> tuple[Array, Any]:
+        def find(places: Array, batch: Any) -> tuple[Array, Neighbourhoods]:
             nonlocal expected
-            collector = within_collector(radii[places], expected * len(places))
+            collector = within_collector(radii[places], max(len(places) * expected, LEAST_SPACE))
             self._search(batch, copies, collector)
-            found = int(collector.found[0])
-            expected = max(expected, 2 * found // len(places))
-            if found >= len(collector.ids):
-                collector = within_collector(radii[places], found)
+            total = int(collector.found[0])
+            expected = max(expected, 2 * total // len(places))
+            if total >= len(collector.ids):
+                collector = within_collector(radii[places], total)
                 self._search(batch, copies, collector)
-            starts[places + 1] = collector.counts
-            lists = {
-                name: getattr(collector, name)[:found].copy()
-                for name in ("queries", "distances", "ids")
-            }
-            return places, collector._replace(**lists)
+            found = Neighbourhoods.empty(len(places), total)
+            write_within(collector, *found)
+            return places, found
 
-        batches = self._run(find, queries, 32)
-        np.cumsum(starts, out=starts)
-        distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
-        run_all(
-            lambda done: write_within(done[1], starts[done[0]], distances, ids),
-            batches,
-            self.n_jobs,
-        )
-        return Neighbourhoods(starts, distances, ids)
+        return self._run(find, queries, 8 + usual // 2)
 
     def _search(self, batch: Any, copies: int, collector: Any) -> None:
         for segment in self.segments:
@@ -249,7 +246,9 @@ def voters_wanted(k: int, with_ties: bool, noise: float) -> Wanted:
 
 def _even_spans(count: int, size: int, step: int, threads: int) -> list[slice]:
     """Cut into batches of about `size`, in multiples of `step`, so that threads finish together."""
-    rounds = -(-count // (max(size, step) * threads))
+    steps, rounds = -(-count // step), -(-count // (max(size // step, 1) * step * threads))
+    batches = min(rounds * threads, steps)
     if rounds == 1:  # no batch takes more steps for being as long as the others
-        return spans(count, -(-count // min(threads, -(-count // step))))
-    return spans(count, step * -(-count // (step * rounds * threads)))
+        return spans(count, -(-count // batches))
+    edges = [min(step * (steps * number // batches), count) for number in range(batches + 1)]
+    return list(map(slice, edges, edges[1:]))

@@ -261,11 +261,14 @@ def absorb(collector: Any, other: Any) -> None:
 
 @kernel
 def write_within(collector: Within, starts: Array, distances: Array, ids: Array) -> None:
-    """Copy each query's rows, sorted, to its start in the results. This uses up `starts`."""
-    for entry in range(collector.found[0]):
-        query = collector.queries[entry]
-        distances[starts[query]] = collector.distances[entry]
-        ids[starts[query]] = collector.ids[entry]
-        starts[query] += 1
-    for query in range(len(starts)):
-        sort(distances, ids, starts[query] - collector.counts[query], starts[query])
+    """Write each query's rows, sorted, and where they start."""
+    ends, starts[0], total = starts[1:], 0, 0
+    for query in range(len(ends)):
+        ends[query], total = total, total + collector.counts[query]
+    for entry in range(total):
+        query = unsigned(collector.queries[entry])
+        place = unsigned(ends[query])
+        distances[place], ids[place] = collector.distances[entry], collector.ids[entry]
+        ends[query] += 1
+    for query in range(len(ends)):
+        sort(distances, ids, starts[query], ends[query])

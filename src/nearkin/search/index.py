@@ -14,7 +14,7 @@ from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
 from nearkin.search.intake import take_in
 from nearkin.search.mapping import is_mapped
-from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined, split_all
 from nearkin.search.planner import ALGORITHMS, USUAL_K, check_device
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
@@ -149,10 +149,19 @@ class Index(Searchable):
         return self._store.searcher(rows, k).nearest(rows, k, own_ids)
 
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
+        return joined(self._batches_within(queries, radius))
+
+    def lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
+        return split_all(self._batches_within(queries, radius))
+
+    def _batches_within(self, queries: Any, radius: ArrayLike) -> Batches:
         rows = self._or_rows(queries)
         radii = as_radii(radius, rows.shape[0])
-        found = self._store.searcher(rows, USUAL_K).within(rows, radii)
-        return found.without(self.ids) if queries is None else found
+        batches = self._store.searcher(rows, USUAL_K).within(rows, radii)
+        if queries is not None:
+            return batches
+        ids = self.ids
+        return [(places, found.without(ids[places])) for places, found in batches]
 
     def count_within(self, queries: Any, radius: ArrayLike) -> Array:
         radii = as_radii(radius, queries.shape[0])

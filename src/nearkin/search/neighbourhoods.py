@@ -1,11 +1,13 @@
 """Lists of neighbours whose lengths differ from query to query."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearkin._runtime.jit import Array
+from nearkin._runtime.jit import Array, kernel, unsigned
+
+LONG_LIST = 64
 
 
 class Neighbourhoods(NamedTuple):
@@ -23,18 +25,9 @@ class Neighbourhoods(NamedTuple):
         )
 
     @staticmethod
-    def joined(batches: Sequence[tuple[Array, "Neighbourhoods"]]) -> "Neighbourhoods":
-        """Put the batches of `Searcher.visit`, given with their places, in the queries' order."""
-        starts = np.zeros(sum(len(places) for places, _ in batches) + 1, np.int64)
-        for places, found in batches:
-            starts[places + 1] = np.diff(found.starts)
-        np.cumsum(starts, out=starts)
-        distances, ids = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
-        for places, found in batches:
-            shifts = np.repeat(starts[places] - found.starts[:-1], np.diff(found.starts))
-            entries = shifts + np.arange(len(shifts))
-            distances[entries], ids[entries] = found.distances, found.ids
-        return Neighbourhoods(starts, distances, ids)
+    def empty(queries: int, entries: int) -> "Neighbourhoods":
+        starts = np.zeros(queries + 1, np.int64)
+        return Neighbourhoods(starts, np.empty(entries), np.empty(entries, np.int64))
 
     def without(self, own_ids: Array) -> "Neighbourhoods":
         """Leave each query's own id out."""
@@ -55,6 +48,45 @@ class Neighbourhoods(NamedTuple):
             for flat in (self.distances, self.ids)
         )
         return distances, ids
+
+
+Batches: TypeAlias = Sequence[tuple[Array, Neighbourhoods]]
+"""The places of some queries among all, and their neighbours."""
+
+
+@kernel
+def _place(places: Array, part: Neighbourhoods, whole: Neighbourhoods) -> None:
+    for query in range(len(places)):
+        shift = whole.starts[places[query]] - part.starts[query]
+        for entry in range(part.starts[query], part.starts[query + 1]):
+            whole.distances[unsigned(entry + shift)] = part.distances[unsigned(entry)]
+            whole.ids[unsigned(entry + shift)] = part.ids[unsigned(entry)]
+
+
+def joined(batches: Batches) -> Neighbourhoods:
+    """Put batches in the order of the queries."""
+    if len(batches) == 1 and (batches[0][0][1:] > batches[0][0][:-1]).all():
+        return batches[0][1]
+    whole = Neighbourhoods.empty(
+        sum(len(places) for places, _ in batches), sum(len(part.ids) for _, part in batches)
+    )
+    for places, part in batches:
+        whole.starts[places + 1] = part.starts[1:] - part.starts[:-1]
+    whole.starts.cumsum(out=whole.starts)
+    for places, part in batches:
+        _place(places, part, whole)
+    return whole
+
+
+def split_all(batches: Batches) -> tuple[Array, Array]:
+    """Do `split` on what `joined` would give. Long lists are not worth copying for that."""
+    count = sum(len(places) for places, _ in batches)
+    if sum(len(part.ids) for _, part in batches) < LONG_LIST * count:
+        return joined(batches).split()  # objects that were made in order are freed sooner
+    distances, ids = np.empty(count, object), np.empty(count, object)
+    for places, part in batches:
+        distances[places], ids[places] = part.split()
+    return distances, ids
 
 
 def without_own(own_ids: Array, distances: Array, ids: Array) -> tuple[Array, Array]:

@@ -17,21 +17,26 @@ from nearkin.metrics.base import Metric
 from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
 from nearkin.search.bit_scan import BitScanEngine
-from nearkin.search.costs import MANY, SAMPLING, Job
+from nearkin.search.costs import MANY, Job
 from nearkin.search.engine import Engine
-from nearkin.search.grid import SCREENS
+from nearkin.search.grid import SCREENS, Grid
 from nearkin.search.pairwise import PairwiseEngine
-from nearkin.search.scan import ScanEngine
+from nearkin.search.scan import ScanEngine, measuring_cost
 from nearkin.search.tree import TreeEngine
+from nearkin.search.trials import Trial
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 USUAL_K = 10
 NO_QUERIES = np.empty((0, 0))
-GRID_RISK = 1.3  # codes may prove too coarse, and then were built in vain
+GRID_RISK = 1.2  # codes may prove too coarse, and then were built in vain
 # Costs are those of large batches. A lasting choice favours the tree, since a scan is several times
 # slower on single queries, and more so unless the latest call was a batch.
 TREE_BONUS, SINGLES_BONUS = 1.2, 2.5
 FEWEST_IN_BATCH = 16
+NARROW = 3  # with so few columns a tree cannot visit many leaves
+FEWEST_TO_TRY = 160  # rows
+TREE_SETUP, TRIAL_SETUP = 10_000, 40_000  # nanoseconds
+TRIAL_SHARE = 0.08  # of a job's time, that finding out may take
 
 
 def check_device(device: object) -> None:
@@ -57,7 +62,8 @@ def make_engine(
         what = "sparse rows" if is_sparse else f"the {metric.name} metric"
         raise ValueError(f"A KD-tree cannot search with {what}. Use algorithm='auto'.")
     if algorithm == "kd_tree":
-        return TreeEngine(rows, metric, n_jobs, Job(rows, metric, MANY, USUAL_K).guessed_tree())
+        job = Job(rows, metric, MANY, USUAL_K)
+        return TreeEngine(rows, metric, n_jobs, job.tree_query(job.usual_leaves()))
     if is_general:
         return PairwiseEngine(rows, metric)
     if is_sparse:
@@ -81,22 +87,56 @@ def engine_for(
     best for any number of them."""
     assert isinstance(draft, ScanEngine)
     rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric
-    job = Job(rows, metric, MANY, k) if is_lasting else Job(rows, metric, len(asked), k, asked)
+    job = Job(rows, metric, MANY if is_lasting else len(asked), k)
     if job.is_slight():
         return draft
-    bonus = (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
+    trial = Trial(rows, metric, k, None if is_lasting else asked, n_jobs)
     direct, coded = job.direct_scan(), job.coded_scan()
-    if SAMPLING < coded < direct and job.are_queries_outside():
-        coded = math.inf
-    if algorithm == "auto" and job.least_for_tree() < min(direct, coded) * bonus:
-        each, waste = job.sampled(n_jobs)
-        coded += waste
-        if job.tree_building() + job.queries * each < min(direct, coded) * bonus:
-            return TreeEngine(rows, metric, n_jobs, each)
-    has_grid = coded * GRID_RISK < direct or (is_lasting and coded < math.inf)
+    if coded < direct:
+        coded += _coded_waste(job, trial, coded, needs_no_trial=is_lasting and algorithm != "auto")
+    if algorithm == "auto":
+        bonus = (
+            (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
+        )
+        if tree := _quicker_tree(job, trial, min(direct, coded) * bonus):
+            return tree
+    has_grid = coded * GRID_RISK < direct or (is_lasting and Grid.suits(metric, draft.width))
     engine = ScanEngine(rows, metric, n_jobs, True) if has_grid and not draft.grid else draft
     engine.is_draft = not is_lasting
     return engine
+
+
+def _coded_waste(job: Job, trial: Trial, coded: float, *, needs_no_trial: bool) -> float:
+    """Price the rows that codes would let through in vain."""
+    count, width = job.rows.shape
+    size = min(max(4 * count // job.k, 256), trial.largest_sample())
+    if needs_no_trial or count <= FEWEST_TO_TRY:
+        return 0.0
+    if 3 * job.encoding(size) > TRIAL_SHARE * coded:
+        return math.inf if coded > TRIAL_SETUP and trial.are_queries_outside() else 0.0
+    return job.queries * count * trial.wasted_share(size) * measuring_cost(width)
+
+
+def _quicker_tree(job: Job, trial: Trial, rival: float) -> TreeEngine | None:
+    """Build a tree if it would take less than a rival's time."""
+    (count, width), tree = job.rows.shape, None
+    building = job.tree_building(count)
+    if width <= NARROW or count <= FEWEST_TO_TRY:
+        leaves = job.usual_leaves()
+    elif building + job.queries * job.tree_query(1.5 + job.k / 16) + TRIAL_SETUP > 0.85 * rival:
+        return None  # not even at its best
+    elif building < 3 * TRIAL_SETUP:
+        tree, building = TreeEngine(job.rows, job.metric, trial.n_jobs, 0.0), 0.0
+        leaves = trial.leaves_in(tree)
+    else:
+        affordable = int(count * TRIAL_SHARE * rival / building / 2)
+        leaves = trial.leaves(max(min(trial.largest_sample(), affordable), 512))
+    each = job.tree_query(leaves)
+    if building + TREE_SETUP + job.queries * each >= rival:
+        return None
+    tree = tree or TreeEngine(job.rows, job.metric, trial.n_jobs, each)
+    tree.cost = each
+    return tree
 
 
 def _gpu_engine(

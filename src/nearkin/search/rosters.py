@@ -61,10 +61,15 @@ def order_by(keys: Array, count: int, dtype: Any) -> tuple[Array, Array]:
     return edges[:-1], order
 
 
+@kernel
+def _scatter(count: int, places: Array) -> None:
+    for number in range(len(places)):
+        start, stop = number * count // len(places), (number + 1) * count // len(places)
+        places[number] = start + int(number * GOLDEN % 1 * (stop - start))
+
+
 def scattered(count: int, size: int) -> Array:
     """Pick up to `size` different numbers below `count`, evenly but with no period, ascending."""
-    if size >= count:
-        return np.arange(count)
-    numbers = np.arange(size + 1)
-    edges = numbers * count // size
-    return edges[:-1] + (numbers[:-1] * GOLDEN % 1 * (edges[1:] - edges[:-1])).astype(np.int64)
+    places = np.empty(min(size, count), np.int64)
+    _scatter(count, places)
+    return places

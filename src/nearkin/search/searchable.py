@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Visitor
-from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.search.neighbourhoods import Neighbourhoods, joined
 from nearkin.search.survey import check_domain, largest_magnitude
 from nearkin.search.validation import MOST_ROWS, as_rows, check_count
 
@@ -87,8 +87,7 @@ class Searchable(ABC):
         queries = None if Q is None else self.accept(Q)
         if count_only and (Q is not None or self.metric.is_zero_to_itself):
             return self.count_within(self.rows if Q is None else queries, r) - (Q is None)
-        found = self.within(queries, r)
-        return np.diff(found.starts) if count_only else found.split()
+        return np.diff(self.within(None, r).starts) if count_only else self.lists_within(queries, r)
 
     @abstractmethod
     def add(self, X: Any) -> Array:
@@ -139,6 +138,9 @@ class Searchable(ABC):
     @abstractmethod
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods: ...
 
+    def lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
+        return self.within(queries, radius).split()
+
     @abstractmethod
     def count_within(self, queries: Any, radius: ArrayLike) -> Array: ...
 
@@ -150,7 +152,7 @@ class Searchable(ABC):
         """Return all that `visit` hands over, in the order of the queries."""
         batches: list[tuple[Array, Neighbourhoods]] = []
         self.visit(queries, k, with_ties, lambda *batch: batches.append(batch), MOST_ROWS)
-        return Neighbourhoods.joined(batches)
+        return joined(batches)
 
     @abstractmethod
     def groups(self) -> Array | None:

@@ -66,6 +66,10 @@ class TreeEngine(Engine):
             points, self.error = coordinates_of(rows, metric, n_jobs)
             self.tree = build_tree(points, n_jobs)
 
+    @property
+    def leaves(self) -> int:
+        return (len(self.tree.nodes) + 1) // 2
+
     def search(
         self,
         queries: Array,

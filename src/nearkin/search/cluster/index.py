@@ -29,7 +29,7 @@ from nearkin.search.cluster.shard import (
 )
 from nearkin.search.collectors import Wanted
 from nearkin.search.index import Index
-from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.search.neighbourhoods import Neighbourhoods, joined
 from nearkin.search.searchable import Searchable
 from nearkin.search.survey import check_scale, largest_magnitude
 from nearkin.search.validation import as_radii, check_shape
@@ -195,7 +195,7 @@ class ShardedIndex(Searchable):
 
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         answers = self._by_radius(queries, radius, Shard.within, partial(merge, EVERY))
-        found = Neighbourhoods.joined([(np.r_[span], part) for span, part in answers])
+        found = joined([(np.r_[span], for_kernels(part)) for span, part in answers])
         return found.without(np.arange(len(self))) if queries is None else found
 
     def count_within(self, queries: Any, radius: ArrayLike) -> Array:

@@ -1,0 +1,100 @@
+"""Trying a tree or a grid on a sample of the rows, to learn what it would do on all."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._runtime.jit import Array, frozen
+from nearkin.metrics.base import Metric
+from nearkin.search.collectors import Wanted, nearest_collector
+from nearkin.search.forms import native
+from nearkin.search.rosters import FROM_ZERO, scattered
+from nearkin.search.scan import ScanEngine
+from nearkin.search.tree import TreeEngine
+from nearkin.search.tree_query import SCAN, Log
+
+FEWEST_PROBES, MOST_PROBES = 8, 32
+SAMPLE_RATIO = 8  # from one sample to the next, and at least from the last to all the rows
+SAMPLE_VALUES = 1 << 21
+NO_LINES = np.empty((0, 3))
+
+
+class Trial(NamedTuple):
+    rows: Array
+    metric: Metric
+    k: int
+    asked: Array | None  # the queries, if they are known and all that there will be
+    n_jobs: int | None
+
+    def are_queries_outside(self) -> bool:
+        """Tell whether most lie so far beyond the rows that their codes would say little."""
+        if self.asked is None:
+            return False
+        points, probes = (
+            self.metric.coordinates(native(each[scattered(len(each), size)]))[0]
+            for each, size in ((self.rows, 64), (self.asked, 5))
+        )
+        low, high = points.min(axis=0).astype(float), points.max(axis=0).astype(float)
+        beyond = np.maximum(low - probes, probes - high).clip(0).sum(axis=1)
+        return bool(np.sort(beyond)[len(beyond) // 2] > (high - low).sum() / 8)
+
+    def largest_sample(self) -> int:
+        count, width = self.rows.shape
+        return max(min(count // SAMPLE_RATIO, SAMPLE_VALUES // width), 128)
+
+    def leaves_in(self, tree: TreeEngine) -> float:
+        """Count the leaves that a query scans in a tree of all the rows."""
+        if self.asked is not None:
+            return _leaves_scanned(tree, self._some_queries(self.asked), self.k)
+        return _leaves_scanned(tree, self._some_queries(self.rows), self.k + 1)
+
+    def leaves(self, size: int) -> float:
+        """Estimate `leaves_in` from samples of up to this size."""
+        count, width = self.rows.shape
+        leaves, fullness, rows, rank = self._try_tree(max(size // SAMPLE_RATIO, 128))
+        exponent = 1.0
+        if size > 2 * rows and (fullness < 0.97 or rows * width < 1 << 14):  # or there is no hope
+            fewer_leaves, fewer_rows = leaves, rows
+            leaves, fullness, rows, rank = self._try_tree(size)
+            exponent = math.log(leaves / fewer_leaves) / math.log(rows / fewer_rows)
+        # The more of a tree a query scans, the more that grows with the rows, and the less with k.
+        leaves *= (count / rows) ** ((min(max(exponent, 0), 1) + fullness) / 2)
+        return float(leaves * max(self.k / rank, 1) ** (0.6 * (1 - fullness)))
+
+    def wasted_share(self, size: int) -> float:
+        """Estimate the share of the rows that codes would let through in vain."""
+        sample, probes, rank = self._sample(size)
+        engine = ScanEngine(sample, self.metric, 1, True)
+        share = engine.waste(probes, nearest_collector(len(probes), Wanted(rank, rank)))
+        # Nearer than the sample can look, the waste falls for some data, and stays for other.
+        return share * math.sqrt(min(self.k * len(sample) / len(self.rows) / rank, 1))
+
+    def _try_tree(self, size: int) -> tuple[float, float, int, int]:
+        sample, probes, rank = self._sample(size)
+        tree = TreeEngine(sample, self.metric, self.n_jobs, 0.0)
+        leaves = _leaves_scanned(tree, probes, rank)
+        return leaves, math.log(leaves) / math.log(tree.leaves + 0.01), len(sample), rank
+
+    def _some_queries(self, queries: Array) -> Array:
+        count = min(max(len(queries) // 64, FEWEST_PROBES), MOST_PROBES)
+        return native(queries[scattered(len(queries), count)])
+
+    def _sample(self, size: int) -> tuple[Array, Array, int]:
+        """Return some rows, others to query them with, and the rank among them of the neighbour
+        that lies about as far out as the k-th of all rows."""
+        if self.asked is None:
+            places = scattered(len(self.rows), size + MOST_PROBES)
+            apart = scattered(len(places), MOST_PROBES)
+            places, probes = np.delete(places, apart), native(self.rows[places[apart]])
+        else:
+            places, probes = scattered(len(self.rows), size), self._some_queries(self.asked)
+        share = max(len(places) / len(self.rows), 1 / SAMPLE_RATIO / 4)
+        rank = min(1 + math.ceil(self.k * share - 0.5), len(places))
+        return frozen(native(self.rows[places])), probes, rank
+
+
+def _leaves_scanned(tree: TreeEngine, probes: Array, rank: int) -> float:
+    log = Log(np.zeros(3, np.int64), NO_LINES)
+    tree.search(probes, FROM_ZERO, nearest_collector(len(probes), Wanted(rank, rank)), log=log)
+    return float(log.counts[SCAN] / len(probes))
