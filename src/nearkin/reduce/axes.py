@@ -1,22 +1,24 @@
 """The principal axes of a set of rows, by a solver that suits its shape."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
 from nearkin._runtime.blocks import call_or_delay, chunk_spans, computed, fold, is_lazy
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpairs, try_blocks
-from nearkin.reduce.products import Moments
+from nearkin.reduce.products import Moments, project
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
+from nearkin.search.rosters import scattered
 from nearkin.search.validation import as_dense_rows
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
 MOST_FOR_FLOAT64 = 8  # columns, which fit one register either way
+FLOAT32_RESOLUTION = 1e-4  # the least share of the widest axis's variance that shows well
 FEWEST_PASSES, MOST_PASSES = 8, 20
 BLOCK_VALUES = 1 << 22
 
@@ -37,7 +39,7 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
     """
     if is_lazy(rows):
         found = axes_of(moments_of(rows, n_jobs), count)
-        return _refined(found, rows, count) if is_careful else found
+        return _refined(found, rows, n_jobs) if is_careful else found
     is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
     if is_dense and (quick := _by_few_passes(rows, count, n_jobs)):
         return quick
@@ -46,12 +48,31 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
     if not is_dense:
         return _of_sparse(rows, count, n_jobs)
     solve = _of_tall if len(rows) >= rows.shape[1] else _of_wide
-    if rows.dtype == np.float32 and size > MOST_FOR_FLOAT64:
+    if rows.dtype == np.float32 and _suits_float32(rows, count if is_careful else 1):
         found = solve(rows, count, np.float32, n_jobs)
-        if not is_careful or _is_resolved(found, len(rows), 1e-4):
+        if not is_careful or _is_resolved(found, len(rows), FLOAT32_RESOLUTION):
             return found
     found = solve(rows, count, np.float64, n_jobs)
-    return _refined(found, rows, count) if is_careful else found
+    return _refined(found, rows, n_jobs) if is_careful else found
+
+
+def _suits_float32(rows: Array, count: int) -> bool:
+    """Tell whether it would save much time, and a sample's axes are wide enough to show in it."""
+    size = min(rows.shape)
+    if size <= MOST_FOR_FLOAT64 or max(rows.shape) < 2000 + 4 * size:
+        return False
+    if count == 1:
+        return True
+    rank = min(count, size - 1, 48)
+    sample = rows[scattered(len(rows), rank + 16)].astype(np.float64)
+    sample -= sample.mean(axis=0)
+    gram = sample @ sample.T if len(sample) < rows.shape[1] else sample.T @ sample
+    if not np.isfinite(gram).all():
+        raise OverflowError
+    squares = np.linalg.eigvalsh(gram)
+    # Few rows overstate the narrow axes of many columns.
+    margin = max(size / len(sample), 1) ** 0.5
+    return bool(squares[-rank] > squares[-1] * FLOAT32_RESOLUTION * margin)
 
 
 def _is_resolved(found: Axes, length: int, resolution: float) -> bool:
@@ -59,34 +80,39 @@ def _is_resolved(found: Axes, length: int, resolution: float) -> bool:
     return bool(found.squares[last] >= resolution * found.squares[0])
 
 
-def _refined(found: Axes, rows: Any, count: int) -> Axes:
-    """If need be, take singular values of the triangular factor, which squares nothing."""
+def _refined(found: Axes, rows: Any, n_jobs: int | None) -> Axes:
+    """If need be, find the narrow axes again, from the rows' coordinates along those alone."""
+    count, width = found.axes.shape
     if _is_resolved(found, len(rows), 1e-11):
         return found
-    width = rows.shape[1]
-    blocks = _blocks(rows, max(4 * width, BLOCK_VALUES // 16 // width))
-    factor = computed(
-        fold(_factor, (call_or_delay(_centred_factor, block, found.mean) for block in blocks))
-    )
-    _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
-    squares = lengths**2
-    return Axes(found.mean, axes[:count], squares[:count], float(squares.sum()), found.moments)
+    if found.moments is None:  # few rows; singular values square nothing
+        _, lengths, axes = np.linalg.svd(rows - found.mean, full_matrices=False)
+        return Axes(found.mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
+    _, axes, squares, *_ = found if count == width else axes_of(found.moments, width)
+    axes, squares, start = axes.copy(), squares.copy(), 0
+    rounding = squares[0] * width * 1e-30
+    while squares[-1] < 1e-11 * squares[start] and squares[start] > rounding:
+        start = int(np.count_nonzero(squares > 1e-8 * squares[start]))
+        along = partial(_moments_along, mean=found.mean, axes=axes[start:].T.copy())
+        narrow = axes_of(_folded(along, rows, n_jobs), width - start)
+        axes[start:], squares[start:] = narrow.axes @ axes[start:], narrow.squares
+    return found._replace(axes=axes[:count], squares=squares[:count])
 
 
-def _factor(*parts: Array) -> Array:
-    rows = np.vstack(parts)
-    width = rows.shape[1]
-    return linalg.qr(rows, mode="r")[0][:width].copy() if len(rows) > width else rows
+def _moments_along(block: Any, n_jobs: int | None, mean: Array, axes: Array) -> Moments:
+    return moments_of(project(as_dense_rows(block, "X"), mean, axes, np.float64, n_jobs), n_jobs)
 
 
-def _centred_factor(rows: Array, mean: Array) -> Array:
-    return _factor(rows - mean)
-
-
-def _blocks(rows: Any, size: int) -> Iterator[Any]:
-    """Yield a Dask array's own chunks, or blocks of this size."""
-    blocks = chunk_spans(rows) if is_lazy(rows) else spans(rows.shape[0], size)
-    return (rows[block] for block in blocks)
+def _folded(
+    of_block: Callable[[Any, int | None], Moments], rows: Any, n_jobs: int | None
+) -> Moments:
+    """Merge the moments of a Dask array's own chunks, or of blocks of other rows."""
+    if is_lazy(rows):
+        blocks, n_jobs = chunk_spans(rows), n_jobs or 1  # Dask brings threads of its own
+    else:
+        blocks = spans(rows.shape[0], max(BLOCK_VALUES // rows.shape[1], 1024))
+    parts = (call_or_delay(of_block, rows[block], n_jobs) for block in blocks)
+    return computed(fold(Moments.merged, parts))
 
 
 def axes_of(moments: Moments, count: int, dtype: Any = np.float64) -> Axes:
@@ -143,11 +169,7 @@ def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
 def moments_of(rows: Any, n_jobs: int | None) -> Moments:
     if isinstance(rows, np.ndarray):
         return Moments.of(rows, np.float64, n_jobs)
-    blocks = _blocks(rows, max(BLOCK_VALUES // rows.shape[1], 1024))
-    threads = (n_jobs or 1) if is_lazy(rows) else n_jobs  # Dask brings threads of its own
-    return computed(
-        fold(Moments.merged, (call_or_delay(_block_moments, each, threads) for each in blocks))
-    )
+    return _folded(_block_moments, rows, n_jobs)
 
 
 def _block_moments(block: Any, n_jobs: int | None) -> Moments:

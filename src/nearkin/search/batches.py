@@ -28,7 +28,7 @@ from nearkin.search.segment import Segment
 
 Result = TypeVar("Result")
 
-SHORT_JOB = 150_000  # nanoseconds; waking a thread would cost more than it saves
+SHORT_JOB = 250_000  # nanoseconds; waking a thread would cost more than it saves
 SHORT_BATCH = 500_000  # on less, Python would take a tenth of the time
 LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
@@ -224,8 +224,13 @@ class Searcher(NamedTuple):
         size = max(engine.batch_size, int(SHORT_BATCH / cost))
         size = min(size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))
         step = min(engine.batch_step, max(1, most))
-        if count < step * threads and 0 < engine.pass_cost(count) < count * hits:
-            step = 1  # sharing out the rows instead would have each thread find all the neighbours
+        if count <= size and threads > 1 and (whole := engine.pass_cost(count)):
+            # Threads that share out the rows each find all the neighbours, but waste no lanes.
+            by_rows = whole / threads + count * hits
+            by_queries = engine.pass_cost(-(-count // threads)) + count * hits / threads
+            if by_rows < 0.9 * by_queries:
+                return [answer(np.arange(count), queries)]
+            step = 1
 
         def run(span: slice) -> Result:
             if order is None:

@@ -61,7 +61,7 @@ class Job(NamedTuple):
     def tree_building(self, count: int) -> float:
         width, row_bytes = self.rows.shape[1], self.rows.shape[1] * self.rows.itemsize
         dealing = (1.2 + 0.19 * row_bytes) * (count * row_bytes > CACHE_BYTES)
-        return 20_000 + count * (1.2 * math.log2(1 + count / 16) + 0.67 * width + dealing)
+        return 30_000 + count * (1.2 * math.log2(1 + count / 16) + 0.67 * width + dealing)
 
     def usual_leaves(self) -> float:
         """Count the leaves that a query scans, if the rows fill all their dimensions."""

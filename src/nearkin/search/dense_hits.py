@@ -24,7 +24,7 @@ from nearkin.search.tiles import STRIP_ROWS, TILE_QUERIES, Hits
 COLUMNS = REGISTER_BYTES  # of a row, which fill eight registers
 GROUP_VALUES = TILE_QUERIES * COLUMNS
 FEWEST_COLUMNS = 128
-LEAST_SHARE = 0.05  # of all pairs
+LEAST_SHARE = 0.03  # of all pairs
 
 
 def room_for_pairs(share: float, width: int) -> Array | None:

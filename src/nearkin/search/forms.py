@@ -10,6 +10,7 @@ from nearkin._runtime.jit import Array, frozen, kernel, methods
 from nearkin._runtime.pool import BLOCK_BYTES, row_blocks, run_all, spans
 from nearkin._runtime.simd import peek, stretch_of
 from nearkin.search.mapping import is_mapped, root_of
+from nearkin.search.transposing import assign
 
 NATIVE = frozenset(map(np.dtype, (np.float64, np.float32, np.uint8)))
 HUGE_PAGE = 1 << 21
@@ -19,16 +20,12 @@ class Private(np.ndarray[Any, Any]):
     """The memory of a read-only copy. No caller can change it, so it is never copied again."""
 
 
-def _assign(target: Array, source: Array) -> None:
-    target[...] = source
-
-
 def private_copy(
     rows: Array,
     dtype: Any,
     n_jobs: int | None = 1,
     picked: Array | None = None,
-    write: Callable[[Array, Array], None] = _assign,
+    write: Callable[[Array, Array], None] = assign,
 ) -> Array:
     """Copy all rows or those picked, in blocks, so that a change of order stays in the cache."""
     shape = rows.shape if picked is None else (len(picked), rows.shape[1])
@@ -48,9 +45,8 @@ def private_copy(
         write(copy, rows)
     else:  # threads that touch a new page together each clear one
         blocks = row_blocks(rows[: len(copy)])
-        run_all(
-            fill, [blocks[span] for span in spans(len(blocks), min(len(blocks) // 4, 8))], n_jobs
-        )
+        size = min(max(len(blocks) // 8, 3), 8)
+        run_all(fill, [blocks[span] for span in spans(len(blocks), size)], n_jobs)
     memory.setflags(write=False)
     copy.setflags(write=False)
     return copy

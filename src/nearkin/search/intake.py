@@ -16,6 +16,7 @@ from nearkin.search.forms import (
 )
 from nearkin.search.mapping import is_mapped
 from nearkin.search.survey import checked_peak, largest_magnitude, survey
+from nearkin.search.transposing import assign
 
 
 def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies | None, float]:
@@ -56,7 +57,7 @@ def _checked_copy(
         if is_native(source):
             parts.append(survey(frozen(source), target))
         else:
-            target[...] = source
+            assign(target, source)
             parts.append(survey(frozen(target), None))
 
     rows = private_copy(given, dtype, n_jobs, picked, write)

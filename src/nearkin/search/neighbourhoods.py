@@ -42,12 +42,15 @@ class Neighbourhoods(NamedTuple):
 
     def split(self) -> tuple[Array, Array]:
         """Return the distances and the ids as object arrays with an array for each query."""
-        edges = self.starts.tolist()
-        distances, ids = (
-            np.fromiter(map(flat.__getitem__, map(slice, edges, edges[1:])), object, len(edges) - 1)
-            for flat in (self.distances, self.ids)
-        )
-        return distances, ids
+        has_any = self.starts[1:] > self.starts[:-1]
+        edges = [0, *self.starts[1:][has_any].tolist()]
+        places = has_any.cumsum() * has_any  # those with no neighbour share one empty array
+
+        def lists(flat: Array) -> Array:
+            views = map(flat.__getitem__, map(slice, [0, *edges], edges))
+            return np.fromiter(views, object, len(edges))[places]
+
+        return lists(self.distances), lists(self.ids)
 
 
 Batches: TypeAlias = Sequence[tuple[Array, Neighbourhoods]]

@@ -6,7 +6,7 @@ Codes and trees take longer to build than a few queries take without them. So ro
 
 import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,7 @@ TREE_BONUS, SINGLES_BONUS = 1.2, 2.5
 FEWEST_IN_BATCH = 16
 NARROW = 3  # with so few columns a tree cannot visit many leaves
 FEWEST_TO_TRY = 160  # rows
-TREE_SETUP, TRIAL_SETUP = 10_000, 40_000  # nanoseconds
-TRIAL_SHARE = 0.08  # of a job's time, that finding out may take
+TRIAL_SETUP = 40_000  # nanoseconds
 
 
 def check_device(device: object) -> None:
@@ -92,51 +91,60 @@ def engine_for(
         return draft
     trial = Trial(rows, metric, k, None if is_lasting else asked, n_jobs)
     direct, coded = job.direct_scan(), job.coded_scan()
-    if coded < direct:
-        coded += _coded_waste(job, trial, coded, needs_no_trial=is_lasting and algorithm != "auto")
+    bonus = (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
+    tree = Prospect(math.inf)
     if algorithm == "auto":
-        bonus = (
-            (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
-        )
-        if tree := _quicker_tree(job, trial, min(direct, coded) * bonus):
-            return tree
+        tree = _tree_prospect(job, trial, min(direct, coded) * bonus, direct * bonus)
+    if coded < min(direct, tree.total / bonus) and (tree.total < direct * bonus or not is_lasting):
+        coded += _coded_waste(job, trial, coded)
+    if tree.total < min(direct, coded) * bonus:
+        built = tree.built or TreeEngine(rows, metric, n_jobs, tree.each)
+        built.cost = tree.each
+        return built
     has_grid = coded * GRID_RISK < direct or (is_lasting and Grid.suits(metric, draft.width))
     engine = ScanEngine(rows, metric, n_jobs, True) if has_grid and not draft.grid else draft
     engine.is_draft = not is_lasting
     return engine
 
 
-def _coded_waste(job: Job, trial: Trial, coded: float, *, needs_no_trial: bool) -> float:
+def _coded_waste(job: Job, trial: Trial, coded: float) -> float:
     """Price the rows that codes would let through in vain."""
     count, width = job.rows.shape
     size = min(max(4 * count // job.k, 256), trial.largest_sample())
-    if needs_no_trial or count <= FEWEST_TO_TRY:
-        return 0.0
-    if 3 * job.encoding(size) > TRIAL_SHARE * coded:
-        return math.inf if coded > TRIAL_SETUP and trial.are_queries_outside() else 0.0
+    if count <= FEWEST_TO_TRY or 3 * job.encoding(size) > trial.budget(coded):
+        return math.inf if trial.are_queries_outside() else 0.0
     return job.queries * count * trial.wasted_share(size) * measuring_cost(width)
 
 
-def _quicker_tree(job: Job, trial: Trial, rival: float) -> TreeEngine | None:
-    """Build a tree if it would take less than a rival's time."""
-    (count, width), tree = job.rows.shape, None
+class Prospect(NamedTuple):
+    """What a tree would cost."""
+
+    total: float
+    each: float = 0.0  # query
+    built: TreeEngine | None = None  # if that was the quickest way to find out
+
+
+def _tree_prospect(job: Job, trial: Trial, best_scan: float, worst_scan: float) -> Prospect:
+    """Look no closer than it takes to compare a tree with a scan."""
+    count, width = job.rows.shape
     building = job.tree_building(count)
+
+    def prospect(leaves: float, built: TreeEngine | None = None) -> Prospect:
+        each = job.tree_query(leaves)
+        return Prospect((0 if built else building) + job.queries * each, each, built)
+
     if width <= NARROW or count <= FEWEST_TO_TRY:
-        leaves = job.usual_leaves()
-    elif building + job.queries * job.tree_query(1.5 + job.k / 16) + TRIAL_SETUP > 0.85 * rival:
-        return None  # not even at its best
-    elif building < 3 * TRIAL_SETUP:
-        tree, building = TreeEngine(job.rows, job.metric, trial.n_jobs, 0.0), 0.0
-        leaves = trial.leaves_in(tree)
-    else:
-        affordable = int(count * TRIAL_SHARE * rival / building / 2)
-        leaves = trial.leaves(max(min(trial.largest_sample(), affordable), 512))
-    each = job.tree_query(leaves)
-    if building + TREE_SETUP + job.queries * each >= rival:
-        return None
-    tree = tree or TreeEngine(job.rows, job.metric, trial.n_jobs, each)
-    tree.cost = each
-    return tree
+        return prospect(job.usual_leaves())
+    if prospect(1.5 + job.k / 16).total + TRIAL_SETUP > 0.85 * min(1.5 * best_scan, worst_scan):
+        return Prospect(math.inf)
+    if building < 3 * TRIAL_SETUP:
+        built = TreeEngine(job.rows, job.metric, trial.n_jobs, 0.0)
+        return prospect(trial.leaves_in(built), built)
+    size = min(trial.largest_sample(), int(count * trial.budget(best_scan) / building))
+    for leaves in trial.leaves(max(size, 512)):
+        if (found := prospect(leaves)).total < best_scan / 1.5:
+            break
+    return found
 
 
 def _gpu_engine(

@@ -32,16 +32,13 @@ from nearkin._runtime.simd import (
     splat,
     stack_array,
     store,
-    store_first,
-    transposed,
 )
 from nearkin.search.ranking import Levels, keep_level, mark_lowest
+from nearkin.search.transposing import transpose
 
 TILE_QUERIES = TILE_BYTES // 4
 STRIP_ROWS = 32 * TILE_ROWS
 HIT_SLOTS = STRIP_ROWS + 1  # a miss is written too, past the last hit
-SIDE = 8  # queries and words that are laid out at once
-SQUARE = SIDE * SIDE
 FOLDED_BYTES = FOLDED_ROWS * REGISTER_BYTES
 
 
@@ -219,19 +216,9 @@ def row_cost(queries: float, words: int, word_bytes: int) -> float:
 @kernel
 def _lay_out(words: Array, tiles: Array, limits: Array) -> None:
     """Fill the groups, with zeros for spare words and spare lanes. No spare lane can pass."""
-    (count, given), (_, width, lanes) = words.shape, tiles.shape
-    square = stack_array(SQUARE, tiles)
-    for first in range(0, limits.size, min(SIDE, lanes)):
-        group, lane = divmod(first, lanes)
-        for word in range(0, width, SIDE):
-            for member in range(SIDE):
-                real = given - word if first + member < count else 0
-                values = load_first(words, (first + member) * given + word, SIDE, real)
-                store(square, member * SIDE, convert(values, tiles))
-            store(square, 0, transposed(load(square, 0, SQUARE), SIDE))
-            for member in range(min(SIDE, width - word)):
-                at = (group * width + word + member) * lanes + lane
-                store_first(tiles, at, load(square, member * SIDE, SIDE), lanes)
+    lanes, given = tiles.shape[2], words.shape[1]
+    for group in range(len(tiles)):
+        transpose(words[group * lanes :], given, len(words) - group * lanes, given, tiles[group])
     for lane in range(lanes):
         limits[-1, lane] = -(2**31)
 

@@ -1,11 +1,13 @@
 """Trying a tree or a grid on a sample of the rows, to learn what it would do on all."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen
+from nearkin._runtime.pool import thread_count
 from nearkin.metrics.base import Metric
 from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.forms import native
@@ -17,7 +19,16 @@ from nearkin.search.tree_query import SCAN, Log
 FEWEST_PROBES, MOST_PROBES = 8, 32
 SAMPLE_RATIO = 8  # from one sample to the next, and at least from the last to all the rows
 SAMPLE_VALUES = 1 << 21
+MOST_IN_FIRST_SAMPLE = 4096  # rows
+TRIAL_SHARE = 0.08  # of a job's time
 NO_LINES = np.empty((0, 3))
+
+
+class Finding(NamedTuple):
+    rows: int
+    rank: int
+    leaves: float
+    fullness: float  # from 0 for one leaf to 1 for all, by their logarithms
 
 
 class Trial(NamedTuple):
@@ -39,6 +50,10 @@ class Trial(NamedTuple):
         beyond = np.maximum(low - probes, probes - high).clip(0).sum(axis=1)
         return bool(np.sort(beyond)[len(beyond) // 2] > (high - low).sum() / 8)
 
+    def budget(self, cost: float) -> float:
+        """Return the time that a trial, on one thread, may take from a job of this cost."""
+        return cost * TRIAL_SHARE / thread_count(self.n_jobs)
+
     def largest_sample(self) -> int:
         count, width = self.rows.shape
         return max(min(count // SAMPLE_RATIO, SAMPLE_VALUES // width), 128)
@@ -49,18 +64,21 @@ class Trial(NamedTuple):
             return _leaves_scanned(tree, self._some_queries(self.asked), self.k)
         return _leaves_scanned(tree, self._some_queries(self.rows), self.k + 1)
 
-    def leaves(self, size: int) -> float:
-        """Estimate `leaves_in` from samples of up to this size."""
-        count, width = self.rows.shape
-        leaves, fullness, rows, rank = self._try_tree(max(size // SAMPLE_RATIO, 128))
-        exponent = 1.0
-        if size > 2 * rows and (fullness < 0.97 or rows * width < 1 << 14):  # or there is no hope
-            fewer_leaves, fewer_rows = leaves, rows
-            leaves, fullness, rows, rank = self._try_tree(size)
-            exponent = math.log(leaves / fewer_leaves) / math.log(rows / fewer_rows)
-        # The more of a tree a query scans, the more that grows with the rows, and the less with k.
-        leaves *= (count / rows) ** ((min(max(exponent, 0), 1) + fullness) / 2)
-        return float(leaves * max(self.k / rank, 1) ** (0.6 * (1 - fullness)))
+    def leaves(self, size: int) -> Iterator[float]:
+        """Estimate `leaves_in` from a small sample, erring upward, then from one of this size."""
+        first = self._try_tree(min(max(size // SAMPLE_RATIO, 128), MOST_IN_FIRST_SAMPLE))
+        yield self._extrapolated(first, 1.0)
+        has_hope = first.fullness < 0.97 or first.rows * self.rows.shape[1] < 1 << 14
+        if has_hope and size > 2 * first.rows:
+            second = self._try_tree(size)
+            growth = math.log(second.leaves / first.leaves) / math.log(second.rows / first.rows)
+            yield self._extrapolated(second, min(max(growth, 0), 1))
+
+    def _extrapolated(self, found: Finding, growth: float) -> float:
+        """The more of a tree a query scans, the more that grows with the rows, the less with k."""
+        by_rows = (len(self.rows) / found.rows) ** ((growth + found.fullness) / 2)
+        by_k = max(self.k / found.rank, 1) ** (0.6 * (1 - found.fullness))
+        return float(found.leaves * by_rows * by_k)
 
     def wasted_share(self, size: int) -> float:
         """Estimate the share of the rows that codes would let through in vain."""
@@ -70,11 +88,11 @@ class Trial(NamedTuple):
         # Nearer than the sample can look, the waste falls for some data, and stays for other.
         return share * math.sqrt(min(self.k * len(sample) / len(self.rows) / rank, 1))
 
-    def _try_tree(self, size: int) -> tuple[float, float, int, int]:
+    def _try_tree(self, size: int) -> Finding:
         sample, probes, rank = self._sample(size)
         tree = TreeEngine(sample, self.metric, self.n_jobs, 0.0)
         leaves = _leaves_scanned(tree, probes, rank)
-        return leaves, math.log(leaves) / math.log(tree.leaves + 0.01), len(sample), rank
+        return Finding(len(sample), rank, leaves, math.log(leaves) / math.log(tree.leaves + 0.01))
 
     def _some_queries(self, queries: Array) -> Array:
         count = min(max(len(queries) // 64, FEWEST_PROBES), MOST_PROBES)
