@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_TESTS := tests/runtime/test_simd.py tests/search/test_exactness.py \
-	tests/metrics/test_screens.py tests/reduce/test_kernels.py
+	tests/search/test_ordering.py tests/metrics/test_screens.py tests/reduce/test_kernels.py
 PENGUINS := examples/penguins.csv
 PEERS := quitefastmst pykdtree flannrust pynear faiss-cpu scikit-learn-intelex openTSNE tsne-h2pack pynndescent pandas
 

@@ -6,6 +6,8 @@ from oracles import HARD, all_distances, assert_nearest, assert_same, hard_case
 
 from nearkin import Index
 
+pytestmark = pytest.mark.usefixtures("always_screened")
+
 FLOAT64 = [kind for kind in HARD if kind not in ("float32", "bytes")]
 
 

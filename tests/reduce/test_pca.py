@@ -172,3 +172,25 @@ def test_every_width_of_tile(width):
         truth = np.linalg.svd(centred, compute_uv=False)[:count]
         np.testing.assert_allclose(pca.singular_values_, truth, 1e-9)
         np.testing.assert_allclose(pca.transform(X), centred @ pca.components_.T, atol=1e-7)
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_narrow_axes_beside_constant_and_repeated_columns(count):
+    rng, spreads = np.random.default_rng(0), [1e3, 1, 1e-3, 1e-6, 1e-8]
+    X = rng.normal(size=(3000, 5)) * spreads @ np.linalg.qr(rng.normal(size=(5, 5)))[0]
+    X = np.column_stack([X, X[:, 0], np.full(len(X), 0.1)])
+    model, exact = PCA(count).fit(X), np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(model.singular_values_[:5], exact[:5], 1e-4)
+    assert (model.singular_values_[5:] < 1e-10).all()
+    np.testing.assert_allclose(
+        model.components_ @ model.components_.T, np.eye(count or 7), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1])
+def test_tall_float32_rows_keep_their_narrow_axes(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(9000, 3)) @ rng.normal(size=(3, 40)) + rng.normal(size=(9000, 40)) * noise
+    X = X.astype(np.float32)
+    exact = decomposition.PCA(9, svd_solver="full").fit(X.astype(float))
+    np.testing.assert_allclose(PCA(9).fit(X).explained_variance_, exact.explained_variance_, 1e-5)

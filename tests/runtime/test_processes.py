@@ -18,8 +18,8 @@ from nearkin._runtime.pool import run_all, thread_count
 
 SMALLEST_KERNEL = """
 import numpy as np
-from nearkin.search.survey import _survey
-print(_survey(np.array([[1.0, -3.0]]), None)[0], sum(_survey.stats.cache_hits.values()))
+from nearkin.search.survey import survey
+print(survey(np.array([[1.0, -3.0]]), None)[0], sum(survey.stats.cache_hits.values()))
 """
 
 

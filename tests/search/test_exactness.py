@@ -7,6 +7,9 @@ import pytest
 from oracles import HARD, all_distances, assert_nearest, assert_same, hard_case
 
 from nearkin import Index
+from nearkin.search import scan, tree_build
+
+pytestmark = pytest.mark.usefixtures("always_screened")
 
 ALGORITHMS = ("kd_tree", "brute", "auto")
 # Rows, queries, columns and k that fit no leaf, tile or vector.
@@ -109,11 +112,47 @@ def test_a_tree_stays_shallow_on_geometric_values():
 def test_each_screen_of_a_scan_keeps_a_row_at_the_very_edge(kind, metric):
     """A first call screens directly, float64 in float32 too, and a built index by its codes."""
     X, Q = hard_case(kind, 600, 70, 21)
-    tree, scan = Index(X, metric, algorithm="kd_tree"), partial(Index, X, metric, algorithm="brute")
+    tree, brute = (
+        Index(X, metric, algorithm="kd_tree"),
+        partial(Index, X, metric, algorithm="brute"),
+    )
     distances, ids = tree.query(Q, 30)
     for count in (2, 13, 70):
         queries, radii = Q[:count], distances[:count, 4]
         counts = tree.query_radius(queries, radii, count_only=True)
-        for make in (scan, lambda: scan().build()):
+        for make in (brute, lambda: brute().build()):
             assert_same(make().query(queries, 30), (distances[:count], ids[:count]))
             assert_same([make().query_radius(queries, radii, count_only=True)], [counts])
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "float32", "bytes", "heavy tails", "sorted"])
+@pytest.mark.parametrize("width", [128, 203])
+def test_wide_rows_measured_together_give_the_same_bits(kind, width):
+    X, Q = hard_case(kind, 450, 150, width)
+    found = Index(X, algorithm="brute").query(Q, 60)
+    assert_nearest(found, all_distances(Q, X))
+    assert_same(found, Index(X, algorithm="kd_tree").query(Q, 60))
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_measuring_every_pair_gives_the_same_answers(kind, monkeypatch):
+    X, Q = hard_case(kind, 333, 9, 11)
+    answers = []
+    for setup in (-np.inf, np.inf):
+        monkeypatch.setattr(scan, "SCREEN_SETUP", setup)
+        nearest = [part for k in (3, 70) for part in Index(X).query(Q, k)]
+        within = Index(X).query_radius(Q, nearest[0][:, -1])
+        answers.append([*nearest, *map(np.concatenate, within)])
+    assert_same(*answers)
+
+
+@pytest.mark.parametrize("levels", [2, 3, 40])
+def test_a_large_tree_of_few_distinct_values_on_each_axis(levels, monkeypatch):
+    """Splits then fall on runs of equal values, and leave some parts empty."""
+    monkeypatch.setattr(tree_build, "BYTES_PER_PART", 1 << 15)
+    rng = np.random.default_rng(0)
+    X = rng.integers(levels, size=(40_000, 2)) * 1.0
+    X = np.column_stack([X, 1 + np.arange(len(X)) * 2.0**-52])
+    index, Q = Index(X, algorithm="kd_tree"), rng.random((40, 3)) * levels
+    np.testing.assert_array_equal(index.rows, X)
+    assert_nearest(index.query(Q, 5), all_distances(Q, X))

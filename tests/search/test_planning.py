@@ -84,3 +84,39 @@ def test_no_codes_are_built_for_queries_far_outside_them():
         index = Index(X, algorithm="brute")
         assert_nearest(index.query(Q + shift, 3), all_distances(Q + shift, X))
         assert bool(engine_of(index).grid) == has_codes
+
+
+@pytest.mark.parametrize("radius", [2.0, 4.5, np.inf])
+def test_threads_share_the_rows_of_a_radius_query(radius, monkeypatch):
+    """The larger radii overflow the lists of the whole, and then those of each thread too."""
+    monkeypatch.setattr(batches, "SHORT_JOB", 10)
+    X, Q = hard_case("gaussian", 9001, 5, 12)
+    truth = all_distances(Q, X)
+    distances, ids = Index(X, algorithm="brute", n_jobs=3).query_radius(Q, radius)
+    for own, own_distances, own_ids in zip(truth, distances, ids, strict=True):
+        np.testing.assert_array_equal(own_ids, own.argsort()[: (own <= radius).sum()])
+        np.testing.assert_allclose(own_distances, own[own_ids], 1e-12)
+
+
+@pytest.mark.parametrize(("width", "k"), [(5, 3), (20, 90), (140, 40)])
+def test_threads_share_the_kernel_of_a_short_job(width, k, monkeypatch):
+    monkeypatch.setattr(batches, "SHORT_SHARE", 10)
+    X, Q = hard_case("gaussian", 300, 301, width)
+    assert_nearest(Index(X, algorithm="brute", n_jobs=3).query(Q, k), all_distances(Q, X))
+
+
+@pytest.mark.parametrize("radius", [0.002, 0.2])
+def test_many_radius_queries_keep_their_order(radius):
+    X, Q = hard_case("gaussian", 3000, 6000, 1)
+    inside = all_distances(Q, X) <= radius
+    found = np.zeros_like(inside)
+    for row, ids in zip(found, Index(X).query_radius(Q, radius)[1], strict=True):
+        row[ids] = True
+    np.testing.assert_array_equal(found, inside)
+
+
+def test_no_codes_are_built_where_a_sample_finds_them_too_coarse():
+    X, Q = hard_case("far clusters", 30_000, 2000, 60)
+    index = Index(X, algorithm="brute")
+    index.query(Q, 20)
+    assert not engine_of(index).grid

@@ -11,7 +11,7 @@ from nearkin._runtime.blocks import call_or_delay, chunk_spans, computed, fold, 
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpairs, try_blocks
-from nearkin.reduce.products import Moments, project
+from nearkin.reduce.products import Moments
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
 from nearkin.search.rosters import scattered
 from nearkin.search.validation import as_dense_rows
@@ -39,7 +39,7 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
     """
     if is_lazy(rows):
         found = axes_of(moments_of(rows, n_jobs), count)
-        return _refined(found, rows, n_jobs) if is_careful else found
+        return _refined(found, rows) if is_careful else found
     is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
     if is_dense and (quick := _by_few_passes(rows, count, n_jobs)):
         return quick
@@ -53,7 +53,7 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
         if not is_careful or _is_resolved(found, len(rows), FLOAT32_RESOLUTION):
             return found
     found = solve(rows, count, np.float64, n_jobs)
-    return _refined(found, rows, n_jobs) if is_careful else found
+    return _refined(found, rows) if is_careful else found
 
 
 def _suits_float32(rows: Array, count: int) -> bool:
@@ -80,7 +80,7 @@ def _is_resolved(found: Axes, length: int, resolution: float) -> bool:
     return bool(found.squares[last] >= resolution * found.squares[0])
 
 
-def _refined(found: Axes, rows: Any, n_jobs: int | None) -> Axes:
+def _refined(found: Axes, rows: Any) -> Axes:
     """If need be, find the narrow axes again, from the rows' coordinates along those alone."""
     count, width = found.axes.shape
     if _is_resolved(found, len(rows), 1e-11):
@@ -90,29 +90,34 @@ def _refined(found: Axes, rows: Any, n_jobs: int | None) -> Axes:
         return Axes(found.mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
     _, axes, squares, *_ = found if count == width else axes_of(found.moments, width)
     axes, squares, start = axes.copy(), squares.copy(), 0
-    rounding = squares[0] * width * 1e-30
+    rounding = squares[0] * width * 1e-32
     while squares[-1] < 1e-11 * squares[start] and squares[start] > rounding:
-        start = int(np.count_nonzero(squares > 1e-8 * squares[start]))
-        along = partial(_moments_along, mean=found.mean, axes=axes[start:].T.copy())
-        narrow = axes_of(_folded(along, rows, n_jobs), width - start)
-        axes[start:], squares[start:] = narrow.axes @ axes[start:], narrow.squares
+        start = int(np.count_nonzero(squares > 1e-7 * squares[start]))
+        wide, narrow = axes[:start].copy(), axes[start:].copy()
+        along = partial(_products_along, mean=found.mean, axes=narrow)
+        products = _folded(along, np.add, rows, BLOCK_VALUES // 16)
+        # Rounding has tilted the narrow axes toward the wide ones, by these slopes.
+        crossed = wide @ products[:width]
+        slopes = crossed / squares[:start, None]
+        squares[start:], mixes = largest_eigenpairs(
+            products[width:] - crossed.T @ slopes, len(narrow)
+        )
+        axes[:start], axes[start:] = wide + slopes @ narrow, mixes.T @ (narrow - slopes.T @ wide)
     return found._replace(axes=axes[:count], squares=squares[:count])
 
 
-def _moments_along(block: Any, n_jobs: int | None, mean: Array, axes: Array) -> Moments:
-    return moments_of(project(as_dense_rows(block, "X"), mean, axes, np.float64, n_jobs), n_jobs)
+def _products_along(block: Array, mean: Array, axes: Array) -> Array:
+    """Multiply the rows' coordinates along some axes with the columns, and then with each other."""
+    centred = as_dense_rows(block, "X") - mean
+    along = centred @ axes.T
+    return np.vstack([centred.T @ along, along.T @ along])
 
 
-def _folded(
-    of_block: Callable[[Any, int | None], Moments], rows: Any, n_jobs: int | None
-) -> Moments:
-    """Merge the moments of a Dask array's own chunks, or of blocks of other rows."""
-    if is_lazy(rows):
-        blocks, n_jobs = chunk_spans(rows), n_jobs or 1  # Dask brings threads of its own
-    else:
-        blocks = spans(rows.shape[0], max(BLOCK_VALUES // rows.shape[1], 1024))
-    parts = (call_or_delay(of_block, rows[block], n_jobs) for block in blocks)
-    return computed(fold(Moments.merged, parts))
+def _folded(of_block: Callable[[Any], Any], merge: Any, rows: Any, values: int) -> Any:
+    """Merge the results for a Dask array's own chunks, or for blocks of so many values."""
+    size = max(values // rows.shape[1], 1024)
+    blocks = chunk_spans(rows) if is_lazy(rows) else spans(rows.shape[0], size)
+    return computed(fold(merge, (call_or_delay(of_block, rows[block]) for block in blocks)))
 
 
 def axes_of(moments: Moments, count: int, dtype: Any = np.float64) -> Axes:
@@ -169,7 +174,8 @@ def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
 def moments_of(rows: Any, n_jobs: int | None) -> Moments:
     if isinstance(rows, np.ndarray):
         return Moments.of(rows, np.float64, n_jobs)
-    return _folded(_block_moments, rows, n_jobs)
+    threads = (n_jobs or 1) if is_lazy(rows) else n_jobs  # Dask brings threads of its own
+    return _folded(partial(_block_moments, n_jobs=threads), Moments.merged, rows, BLOCK_VALUES)
 
 
 def _block_moments(block: Any, n_jobs: int | None) -> Moments:

@@ -22,6 +22,7 @@ from nearkin.search.collectors import (
     write_nearest,
     write_within,
 )
+from nearkin.search.engine import Engine
 from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined
 from nearkin.search.rosters import scattered
 from nearkin.search.segment import Segment
@@ -29,6 +30,7 @@ from nearkin.search.segment import Segment
 Result = TypeVar("Result")
 
 SHORT_JOB = 250_000  # nanoseconds; waking a thread would cost more than it saves
+SHORT_SHARE, LONGEST_UNBATCHED = 90_000, 1_500_000
 SHORT_BATCH = 500_000  # on less, Python would take a tenth of the time
 LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
@@ -157,9 +159,16 @@ class Searcher(NamedTuple):
     def search_segment(self, segment: Segment, batch: Any, copies: int, collector: Any) -> None:
         """Where the queries are too few to share among the threads, share the rows."""
         engine, roster = segment.engine, segment.roster(self.removed, copies)
-        parts = int(engine.pass_cost(batch.shape[0]) / SHORT_JOB * 2)
+        count = batch.shape[0]
+        if (
+            count == self.queries
+            and (threads := self._kernel_threads(engine, collector.room())) > 1
+        ):
+            engine.search_on_threads(batch, roster, collector, threads)
+            return
+        parts = int(engine.pass_cost(count) / SHORT_JOB * 1.5)
         if parts > 1:
-            parts = min(parts, thread_count(self.n_jobs) // -(-self.queries // batch.shape[0]))
+            parts = min(parts, thread_count(self.n_jobs) // -(-self.queries // count))
         if parts < 2:
             engine.search(batch, roster, collector)
             return
@@ -171,6 +180,17 @@ class Searcher(NamedTuple):
 
         for own in run_all(search, spans(engine.count, -(-engine.count // parts)), self.n_jobs):
             absorb(collector, own)
+
+    def _kernel_threads(self, engine: Engine, k: int) -> int:
+        """Count the threads for a job too short for batches, whose Python would run in turns."""
+        cost = self.queries * (engine.cost + k * engine.hit_cost)
+        if (
+            self.queries <= engine.batch_step
+            or cost > LONGEST_UNBATCHED
+            or not engine.is_swept_at_once(k)
+        ):
+            return 1
+        return min(1 + int(cost / SHORT_SHARE), thread_count(self.n_jobs))
 
     def _collect(
         self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True
@@ -218,7 +238,8 @@ class Searcher(NamedTuple):
         order = engine.arrange(queries, self.n_jobs)
         hits = slots * engine.hit_cost
         cost = engine.cost + hits + queries.shape[1]
-        if order is None and count * cost <= SHORT_JOB and count <= most and engine.cost:
+        is_short = count * cost <= SHORT_JOB or self._kernel_threads(engine, slots) > 1
+        if order is None and is_short and count <= most and engine.cost:
             return [answer(np.arange(count), queries)]
         threads = thread_count(self.n_jobs) if engine.cost and count * cost > SHORT_JOB else 1
         size = max(engine.batch_size, int(SHORT_BATCH / cost))

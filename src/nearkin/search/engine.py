@@ -38,6 +38,14 @@ class Engine(ABC):
         """Estimate the part of one batch's time that threads can share by sharing out the rows."""
         return 0.0
 
+    def is_swept_at_once(self, k: int) -> bool:
+        """Tell whether `search_on_threads` would use its threads."""
+        return False
+
+    def search_on_threads(self, queries: Any, roster: Any, collector: Any, threads: int) -> None:
+        """Do `search` for the nearest rows. Threads share its kernel alone, and so start sooner."""
+        self.search(queries, roster, collector)
+
     def steps(self, query: Array, roster: Any, collector: Any) -> list[Callable[[], Any]]:
         """Return calls that search for whatever single query this buffer then holds, if there are
         any quicker than `search`."""

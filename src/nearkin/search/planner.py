@@ -111,7 +111,9 @@ def _coded_waste(job: Job, trial: Trial, coded: float) -> float:
     """Price the rows that codes would let through in vain."""
     count, width = job.rows.shape
     size = min(max(4 * count // job.k, 256), trial.largest_sample())
-    if count <= FEWEST_TO_TRY or 3 * job.encoding(size) > trial.budget(coded):
+    while 2 * job.encoding(size) > trial.budget(coded) and size >= 512:
+        size //= 2
+    if count <= FEWEST_TO_TRY or 2 * job.encoding(size) > trial.budget(coded):
         return math.inf if trial.are_queries_outside() else 0.0
     return job.queries * count * trial.wasted_share(size) * measuring_cost(width)
 

@@ -52,20 +52,19 @@ class Levels(NamedTuple):
         return Levels(*np.empty((2, 0, 0), dtype))
 
     @staticmethod
-    def of(rows: int, rank: int, lanes: int, dtype: np.dtype) -> "Levels":
-        """Make room to find the lowest `rank` of some rows, unless that is most of them.
+    def of(rows: int, rank: int, lanes: int, dtype: np.dtype, threads: int) -> list["Levels"]:
+        """Make room for each thread to find the lowest `rank` rows, unless that is most of them.
 
         The room is good until this thread asks again.
         """
         if 4 * rows < 5 * (rank + 1):
-            return Levels.none(dtype)
+            return [Levels.none(dtype)] * threads
         buckets = min(rows, _odd_count(5 * rank))
-        shape = buckets + rows, lanes
-        size = shape[0] * lanes * dtype.itemsize
+        size = threads * (buckets + rows) * lanes * dtype.itemsize
         if len(getattr(_scratch, "memory", ())) < size:
             _scratch.memory = aligned_empty((size,), np.uint8)
-        space = np.ndarray(shape, dtype, _scratch.memory)
-        return Levels(space[buckets:], space[:buckets])
+        space = np.ndarray((threads, buckets + rows, lanes), dtype, _scratch.memory)
+        return [Levels(space[part, buckets:], space[part, :buckets]) for part in range(threads)]
 
 
 @helper

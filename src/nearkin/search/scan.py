@@ -87,11 +87,14 @@ class ScanEngine(ScreeningEngine):
             return []
         batch = self.metric.queries(query)
         screen, words, encoding = self.grid.prepare(batch)
-        scanning = singly(words), self.metric.measure, batch.operands, Stretch(self.stored)
+        scanning = self.metric.measure, batch.operands, Stretch(self.stored)
         return [
             bind(encode_queries, *encoding),
-            bind(sweep, screen, *scanning, roster, collector, ENDLESS, None),
+            bind(sweep, screen, *scanning, roster, collector, ENDLESS, singly(words), 0, 1, None),
         ]
+
+    def is_swept_at_once(self, k: int) -> bool:
+        return self.is_native and super().is_swept_at_once(k)  # other rows share a buffer
 
     def pass_cost(self, queries: int) -> float:
         if self.grid:
@@ -112,10 +115,10 @@ class ScanEngine(ScreeningEngine):
         pair_cost = measuring_cost(self.width) * self.metric.norm_cost - 4
         return self.is_native and queries * spared * pair_cost < SCREEN_SETUP
 
-    def waste(self, queries: Array, collector: Any) -> float:
+    def waste(self, queries: Array, collector: Any, enough: float) -> float:
         """Try the grid on a few queries, and return the share of the pairs that pass in vain.
 
-        The try stops early at a share that is not tolerable.
+        The try stops early at a share that is `enough`.
         """
         probes = scattered(len(queries), PROBES)
         bounds, room = collector.bounds[probes], collector.room()
@@ -126,7 +129,7 @@ class ScanEngine(ScreeningEngine):
         screening = self._by_codes(self.metric.queries(queries[probes]))
         rows = range(0, self.count, 1 + self.count // rows_to_rank(room))
         pairs = len(rows) * len(bounds)
-        patience = int(screening.tolerable_waste * pairs)
+        patience = int(enough * pairs)
         with screening.reading:
             return self._sweep(screening, rows, Numbered(), scratch, patience)[1] / pairs
 
@@ -157,7 +160,10 @@ class ScanEngine(ScreeningEngine):
         pairs = len(queries) * min(self.count, rows_to_rank(collector.room()))
         is_small = len(queries) < 2 * PROBES or pairs * measuring_cost(self.width) < WORTH_PROBING
         is_trusted = self.has_served_well or is_small
-        return is_trusted or self.waste(queries, collector) < self.tolerable_waste
+        return (
+            is_trusted
+            or self.waste(queries, collector, self.tolerable_waste) < self.tolerable_waste
+        )
 
     def _by_codes(self, batch: Queries) -> Screening:
         assert self.grid

@@ -4,12 +4,13 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._runtime.jit import Array
-from nearkin._runtime.pool import BLOCK_BYTES
+from nearkin._runtime.pool import BLOCK_BYTES, run_all
 from nearkin._runtime.simd import TILE_ROWS
 from nearkin.metrics.norms import PLAIN_NORMS
 from nearkin.search.collectors import NO_ID
@@ -37,6 +38,10 @@ class Screening(NamedTuple):
     reading: AbstractContextManager[None] = nullcontext()
 
 
+def _sweep_share(job: tuple[Any, ...], share: tuple[Any, ...]) -> int:
+    return sweep(*job, *share)
+
+
 class ScreeningEngine(Engine):
     batch_step = TILE_QUERIES
     width: int
@@ -59,12 +64,22 @@ class ScreeningEngine(Engine):
         rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
         return pilot(queries, rank, SAMPLE_STRIDE) if self.count > SAMPLE_STRIDE * rank else None
 
+    def is_swept_at_once(self, k: int) -> bool:
+        return self.count <= self._most_ranked(k) and not self.metric.allows_nan
+
+    def search_on_threads(self, queries: Array, roster: Any, collector: Any, threads: int) -> None:
+        self._search(queries, roster, collector, range(self.count), threads)
+
     def search(self, queries: Array, roster: Any, collector: Any, span: slice = WHOLE) -> None:
-        start, stop, stride = span.indices(self.count)
+        self._search(queries, roster, collector, range(self.count)[span], 1)
+
+    def _search(
+        self, queries: Array, roster: Any, collector: Any, rows: range, threads: int
+    ) -> None:
         for screening in self._screenings(queries, collector):
             with screening.reading:
-                start = self._sweep(screening, range(start, stop, stride), roster, collector)[0]
-            if start >= stop:
+                rows = self._sweep(screening, rows, roster, collector, ENDLESS, threads)[0]
+            if not rows:
                 return
 
     def _sweep(
@@ -73,37 +88,46 @@ class ScreeningEngine(Engine):
         rows: range,
         roster: Any,
         collector: Any,
-        patience: int = ENDLESS,
-    ) -> tuple[int, int]:
-        """Go on until the screen proves too coarse. Return the next row, and the pairs wasted."""
+        patience: int,
+        threads: int = 1,
+    ) -> tuple[range, int]:
+        """Go on until the screen proves too coarse. Return the rows left, and the pairs wasted."""
         groups, measure, operands, part, row_bytes, is_in_place, tolerable_waste, _ = screening
-        start, stride, room, in_vain = rows.start, rows.step, collector.room(), 0
+        room, stride, done, in_vain = collector.room(), rows.step, 0, 0
         # Converted rows should still be in the cache when they are screened.
         most = max(
             TILE_ROWS * 8, (BYTES_PER_CALL if is_in_place else BLOCK_BYTES // 2) // row_bytes
         )
-        spacing = 1 if is_in_place else stride
-        size = min(most, max(1024, 65536 // len(operands)))
-        totals = None
+        size, spacing = min(most, max(1024, 65536 // len(operands))), 1 if is_in_place else stride
         is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
+        shares = [(groups, 0, len(groups.limits), None)]
         if is_new and type(groups) is not Singles:
             size = min(self._most_ranked(room) + 1, len(rows))
-            levels = Levels.of(size, room, groups.limits.shape[1], groups.words.dtype)
-            groups = type(groups)(groups.words, groups.limits, levels)
-            if type(measure) in PLAIN_NORMS:
-                totals = room_for_pairs(
-                    room / size * min(len(operands) / TILE_QUERIES, 1), self.width
-                )
+            shares = self._ranked_shares(screening, size, room, threads)
         # While the bounds are new, many rows pass that later would not.
         allowance = 128 + 2 * min(room, self.count)
-        while start < rows.stop:
-            stop = min(start + size * stride, rows.stop)
-            screen, stored = part(slice(start, stop, spacing))
-            pairs = operands, Stretch(stored, start, stride // spacing, spacing)
-            in_vain += sweep(screen, groups, measure, *pairs, roster, collector, patience, totals)
-            totals = None
-            done = -(-(stop - rows.start) // stride)
-            groups, start, size = screening.groups, rows.start + done * stride, min(3 * done, most)
+        while rows:
+            screen, stored = part(slice(rows.start, rows[:size].stop, spacing))
+            stretch = Stretch(stored, rows.start, stride // spacing, spacing)
+            job = screen, measure, operands, stretch, roster, collector, patience
+            in_vain += sum(run_all(partial(_sweep_share, job), shares, threads))
+            rows, done = rows[size:], done + size
+            shares, size = [(groups, 0, len(groups.limits), None)], min(3 * done, most)
             if in_vain > min(patience, len(operands) * (allowance + tolerable_waste * done)):
                 break
-        return start, in_vain
+        return rows, in_vain
+
+    def _ranked_shares(self, screening: Screening, rows: int, rank: int, threads: int) -> list[Any]:
+        """Give each thread some of the groups, and its own room for levels and totals."""
+        groups, (count, lanes) = screening.groups, screening.groups.limits.shape
+        parts, is_plain = min(threads, count), type(screening.measure) in PLAIN_NORMS
+        pairs = is_plain * rank / rows * min(len(screening.operands) / TILE_QUERIES, 1)
+        return [
+            (
+                type(groups)(groups.words, groups.limits, levels),
+                count * part // parts,
+                count * (part + 1) // parts,
+                room_for_pairs(pairs, self.width),
+            )
+            for part, levels in enumerate(Levels.of(rows, rank, lanes, groups.words.dtype, parts))
+        ]

@@ -41,16 +41,18 @@ def _fetch(rows: Array, hits: Hits, found: int) -> None:
 @kernel
 def sweep(
     screen: Any,
-    groups: Tiles,
     measure: Any,
     operands: Array,
     stretch: Stretch,
     roster: Any,
     collector: Any,
     patience: int,
+    groups: Tiles,
+    first_group: int,
+    stop_group: int,
     totals: Array | None,
 ) -> int:
-    """Offer the rows that pass, and return how many were measured in vain.
+    """Offer some groups the rows that pass, and return how many were measured in vain.
 
     Once that is over `patience`, give up and leave the collector incomplete. Groups with room for
     levels go over the rows twice, and take each query's most promising ones the first time. Given
@@ -59,7 +61,7 @@ def sweep(
     rows, first_row, stride, spacing = stretch
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
     lanes, limits, is_ranked = groups.limits.shape[1], groups.limits, len(groups.levels.lows) > 0
-    for query in range(len(operands)):
+    for query in range(first_group * lanes, min(stop_group * lanes, len(operands))):
         limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
     row_bytes = screen.words.shape[1] * screen.words.itemsize
     least, size = (TILED_PANEL_ROWS, PANEL_BYTES) if lanes > 1 else (FOLDED_ROWS, PANEL_BYTES // 8)
@@ -69,7 +71,7 @@ def sweep(
     in_vain = 0
     for panel_start in range(0, len(rows), len(rows) if is_ranked else panel):
         panel_stop = len(rows) if is_ranked else min(panel_start + panel, len(rows))
-        for turn in range(len(limits) << is_ranked):
+        for turn in range(first_group << is_ranked, stop_group << is_ranked):
             group, are_lowest = turn >> is_ranked, is_ranked and turn % 2 == 0
             members = min(lanes, len(operands) - group * lanes)
             real = -1 if members == 64 else (1 << members) - 1

@@ -84,9 +84,10 @@ class Trial(NamedTuple):
         """Estimate the share of the rows that codes would let through in vain."""
         sample, probes, rank = self._sample(size)
         engine = ScanEngine(sample, self.metric, 1, True)
-        share = engine.waste(probes, nearest_collector(len(probes), Wanted(rank, rank)))
         # Nearer than the sample can look, the waste falls for some data, and stays for other.
-        return share * math.sqrt(min(self.k * len(sample) / len(self.rows) / rank, 1))
+        scale = math.sqrt(min(self.k * len(sample) / len(self.rows) / rank, 1))
+        collector = nearest_collector(len(probes), Wanted(rank, rank))
+        return scale * engine.waste(probes, collector, engine.tolerable_waste / scale)
 
     def _try_tree(self, size: int) -> Finding:
         sample, probes, rank = self._sample(size)

@@ -80,6 +80,9 @@ class GpuEngine(ScanEngine):
         batch = 1024 if self.count <= room else 16_384
         self.batch_size = self.batch_step = min(batch, UPLOAD_BYTES // 8 // self.axes)
 
+    def is_swept_at_once(self, k: int) -> bool:
+        return False
+
     def pass_cost(self, queries: int) -> float:
         return 0.0
 
