@@ -36,9 +36,9 @@ def room_for_pairs(share: float, width: int) -> Array | None:
 
 @subroutine
 def measure_together(
-    norm: Norm, queries: Array, rows: Array, hits: Hits, found: int, totals: Array
+    norm: Norm, queries: Array, rows: Array, hits: Hits, found: int, totals: Array, distances: Array
 ) -> None:
-    """Leave each pair's distance, in the order of the hits, in the first column of `totals`."""
+    """Write each pair's distance, in the order of the hits."""
     group, values = stack_array(GROUP_VALUES, np.float64), stack_array(COLUMNS, np.float64)
     width, zeros = queries.shape[1], splat(0.0, STRANDS)
     whole = width - width % COLUMNS
@@ -61,5 +61,5 @@ def measure_together(
         row, mask = rows[unsigned(hits.rows[hit])], hits.masks[hit]
         while mask:
             query, earlier = queries[unsigned(lowest_bit(mask))], load(totals[pair], 0, STRANDS)
-            totals[pair, 0] = norm.finish(total_from(norm, earlier, query, row, None, whole), width)
+            distances[pair] = norm.finish(total_from(norm, earlier, query, row, None, whole), width)
             pair, mask = pair + unsigned(1), mask & (mask - 1)

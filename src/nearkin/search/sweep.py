@@ -5,13 +5,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._runtime.jit import Array, helper, kernel, signed, subroutine, unsigned
-from nearkin._runtime.simd import FOLDED_ROWS, TILE_ROWS, lowest_bit, prefetch, stack_array
+from nearkin._runtime.simd import (
+    FOLDED_ROWS,
+    TILE_ROWS,
+    count_ones,
+    lowest_bit,
+    prefetch,
+    stack_array,
+)
 from nearkin.search.dense_hits import measure_together
 from nearkin.search.screens import limit_for
-from nearkin.search.tiles import HIT_SLOTS, STRIP_ROWS, Hits, Tiles
+from nearkin.search.tiles import HIT_SLOTS, STRIP_ROWS, TILE_QUERIES, Hits, Tiles
 
 PANEL_BYTES = 1 << 17  # of rows that stay in cache while all the queries pass over them
 TILED_PANEL_ROWS = 8 * TILE_ROWS  # which earn back fetching a group of queries
+LANE_BITS = 6
+PAIR_SLOTS = STRIP_ROWS * TILE_QUERIES + 4
 ENDLESS = 2**62
 
 
@@ -31,11 +40,30 @@ def _sift(groups: Tiles, screen: Any, group: int, strip: tuple[int, int, int], h
 
 
 @helper
-def _fetch(rows: Array, hits: Hits, found: int) -> None:
-    line = 64 // rows.itemsize
+def _list_pairs(rows: Array, hits: Hits, found: int, members: int, pairs: Array) -> int:
+    """List each hit with each of its real lanes, and start fetching the rows.
+
+    Writing four pairs at a time, wanted or not, leaves few branches to mispredict.
+    """
+    count, real, line = signed(0), -1 if members == 64 else (1 << members) - 1, 64 // rows.itemsize
     for hit in range(found):
+        row, mask = hits.rows[hit], hits.masks[hit] & real
+        at, count, hits.masks[hit] = count, count + count_ones(mask), mask
         for column in range(0, min(rows.shape[1], 8 * line), line):
-            prefetch(rows[unsigned(hits.rows[hit])], column)
+            prefetch(rows[unsigned(row)], column)
+        while at < count:
+            for place in range(4):
+                pairs[unsigned(at + place)] = hit << LANE_BITS | lowest_bit(mask | -(2**63))
+                mask &= mask - 1
+            at += 4
+    return count
+
+
+@helper
+def _pair(hits: Hits, listed: int) -> tuple[int, int]:
+    """Return a pair's row and its lane."""
+    hit, lane = unsigned(listed >> LANE_BITS), unsigned(listed & ((1 << LANE_BITS) - 1))
+    return unsigned(hits.rows[hit]), lane
 
 
 @kernel
@@ -60,63 +88,54 @@ def sweep(
     """
     rows, first_row, stride, spacing = stretch
     hits = Hits(stack_array(HIT_SLOTS, np.int64), stack_array(HIT_SLOTS, np.int64))
+    pairs, distances = stack_array(PAIR_SLOTS, np.int16), stack_array(PAIR_SLOTS, np.float64)
     lanes, limits, is_ranked = groups.limits.shape[1], groups.limits, len(groups.levels.lows) > 0
     for query in range(first_group * lanes, min(stop_group * lanes, len(operands))):
         limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
     row_bytes = screen.words.shape[1] * screen.words.itemsize
     least, size = (TILED_PANEL_ROWS, PANEL_BYTES) if lanes > 1 else (FOLDED_ROWS, PANEL_BYTES // 8)
-    panel = stride * least * max(1, size // (least * row_bytes))
+    panel = len(rows) if is_ranked else stride * least * max(1, size // (least * row_bytes))
     # Limits fall fast at first, so early strips are short.
     unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
     in_vain = 0
-    for panel_start in range(0, len(rows), len(rows) if is_ranked else panel):
-        panel_stop = len(rows) if is_ranked else min(panel_start + panel, len(rows))
+    for panel_start in range(0, len(rows), panel):
+        panel_stop = min(panel_start + panel, len(rows))
         for turn in range(first_group << is_ranked, stop_group << is_ranked):
             group, are_lowest = turn >> is_ranked, is_ranked and turn % 2 == 0
-            members = min(lanes, len(operands) - group * lanes)
-            real = -1 if members == 64 else (1 << members) - 1
+            first = group * lanes
+            queries = operands[first : first + lanes]
             if are_lowest:
                 _sift(groups, screen, group, (panel_start, panel_stop, stride), hits)
                 groups.mark(collector.room() + 1)  # the one more often spares the second time
-            start = panel_start
+            start, due = panel_start, 2 * len(queries) * (collector.room() + 2) * are_lowest
             while start < panel_stop and in_vain <= patience:
                 length = unit * (1 + (first_row + start) // (unit * pace * stride))
                 stop = start + stride * (STRIP_ROWS if is_ranked else min(length, STRIP_ROWS))
-                strip = (start, min(stop, panel_stop), stride)
+                strip, start = (start, min(stop, panel_stop), stride), stop
                 if is_ranked:
                     found = groups.sift_levels(group, strip, are_lowest, hits)
                 else:
                     found = _sift(groups, screen, group, strip, hits)
-                for hit in range(found):
-                    hits.masks[hit] &= real
+                count = _list_pairs(rows, hits, found, len(queries), pairs)
                 if totals is not None and are_lowest:
-                    queries = operands[group * lanes : group * lanes + members]
-                    measure_together(measure, queries, rows, hits, found, totals)
-                _fetch(rows, hits, found)
-                pair = unsigned(0)
-                for hit in range(found):
-                    row, mask = hits.rows[hit], hits.masks[hit]
-                    while mask:
-                        lane = unsigned(lowest_bit(mask))
-                        mask &= mask - 1
-                        query = unsigned(group * lanes) + lane
-                        if totals is not None and are_lowest:
-                            distance, pair = totals[pair, 0], pair + unsigned(1)
-                        else:
-                            distance = measure.distance(operands[query], rows[unsigned(row)])
-                        if distance > collector.bounds[query]:
-                            in_vain += 1
-                            continue
-                        roster.present(
-                            collector, signed(query), distance, first_row + row * spacing
-                        )
-                        if not are_lowest:
-                            collector.tighten(query)
-                            limits[group, lane] = limit_for(screen, measure, collector, query)
-                start = stop
-            for member in range(members if are_lowest else 0):
-                collector.settle(group * lanes + member)
-                limits[group, member] = limit_for(
-                    screen, measure, collector, group * lanes + member
-                )
+                    measure_together(measure, queries, rows, hits, found, totals, distances)
+                else:
+                    for pair in range(count):
+                        row, lane = _pair(hits, pairs[pair])
+                        distances[pair] = measure.distance(queries[lane], rows[row])
+                for pair in range(count):
+                    row, lane = _pair(hits, pairs[pair])
+                    number, query = first_row + signed(row) * spacing, first + signed(lane)
+                    if distances[pair] > collector.bounds[unsigned(query)]:
+                        in_vain += not are_lowest
+                        continue
+                    roster.present(collector, query, distances[pair], number)
+                    if not are_lowest:
+                        collector.tighten(query)
+                        limits[group, lane] = limit_for(screen, measure, collector, query)
+                if are_lowest:  # levels that tie make many more rows seem promising than are due
+                    in_vain, due = in_vain + max(count - due, 0), max(due - count, 0)
+            for query in range(first, first + len(queries) * are_lowest):
+                collector.settle(query)
+                limits[group, query - first] = limit_for(screen, measure, collector, query)
     return in_vain
