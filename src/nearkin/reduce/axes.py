@@ -30,6 +30,9 @@ class Axes(NamedTuple):
     total: float  # the same over all directions
     moments: Moments | None = None  # if the solver formed them
 
+    def widest(self, count: int) -> "Axes":
+        return self._replace(axes=self.axes[:count], squares=self.squares[:count])
+
 
 def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: bool = True) -> Axes:
     """Find the `count` widest axes of dense, CSR or Dask rows.
@@ -39,7 +42,7 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
     """
     if is_lazy(rows):
         found = axes_of(moments_of(rows, n_jobs), count)
-        return _refined(found, rows) if is_careful else found
+        return _refined(found, rows, count) if is_careful else found
     is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
     if is_dense and (quick := _by_few_passes(rows, count, n_jobs)):
         return quick
@@ -52,14 +55,17 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
         found = solve(rows, count, np.float32, n_jobs)
         if not is_careful or _is_resolved(found, len(rows), FLOAT32_RESOLUTION):
             return found
-    found = solve(rows, count, np.float64, n_jobs)
-    return _refined(found, rows) if is_careful else found
+    # All pairs cost no more than a quarter of them, and refining needs all.
+    found = solve(
+        rows, size if solve is _of_tall and count >= size // 4 else count, np.float64, n_jobs
+    )
+    return _refined(found, rows, count) if is_careful else found.widest(count)
 
 
 def _suits_float32(rows: Array, count: int) -> bool:
     """Tell whether it would save much time, and a sample's axes are wide enough to show in it."""
     size = min(rows.shape)
-    if size <= MOST_FOR_FLOAT64 or max(rows.shape) < 2000 + 4 * size:
+    if size <= MOST_FOR_FLOAT64 or max(rows.shape) < 1000 + size:
         return False
     if count == 1:
         return True
@@ -80,15 +86,15 @@ def _is_resolved(found: Axes, length: int, resolution: float) -> bool:
     return bool(found.squares[last] >= resolution * found.squares[0])
 
 
-def _refined(found: Axes, rows: Any) -> Axes:
+def _refined(found: Axes, rows: Any, count: int) -> Axes:
     """If need be, find the narrow axes again, from the rows' coordinates along those alone."""
-    count, width = found.axes.shape
-    if _is_resolved(found, len(rows), 1e-11):
-        return found
+    width = rows.shape[1]
+    if _is_resolved(found.widest(count), len(rows), 1e-11):
+        return found.widest(count)
     if found.moments is None:  # few rows; singular values square nothing
         _, lengths, axes = np.linalg.svd(rows - found.mean, full_matrices=False)
         return Axes(found.mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
-    _, axes, squares, *_ = found if count == width else axes_of(found.moments, width)
+    _, axes, squares, *_ = found if len(found.axes) == width else axes_of(found.moments, width)
     axes, squares, start = axes.copy(), squares.copy(), 0
     rounding = squares[0] * width * 1e-32
     while squares[-1] < 1e-11 * squares[start] and squares[start] > rounding:
@@ -99,11 +105,14 @@ def _refined(found: Axes, rows: Any) -> Axes:
         # Rounding has tilted the narrow axes toward the wide ones, by these slopes.
         crossed = wide @ products[:width]
         slopes = crossed / squares[:start, None]
-        squares[start:], mixes = largest_eigenpairs(
-            products[width:] - crossed.T @ slopes, len(narrow)
-        )
-        axes[:start], axes[start:] = wide + slopes @ narrow, mixes.T @ (narrow - slopes.T @ wide)
-    return found._replace(axes=axes[:count], squares=squares[:count])
+        scatter = products[width:] - crossed.T @ slopes
+        axes[:start], axes[start:] = wide + slopes @ narrow, narrow - slopes.T @ wide
+        if abs(scatter).max() <= rounding:  # as for constant or repeated columns
+            squares[start:] = 0
+            break
+        squares[start:], mixes = largest_eigenpairs(scatter, len(narrow))
+        axes[start:] = mixes.T @ axes[start:]
+    return found._replace(axes=axes, squares=squares).widest(count)
 
 
 def _products_along(block: Array, mean: Array, axes: Array) -> Array:

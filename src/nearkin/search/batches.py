@@ -243,7 +243,8 @@ class Searcher(NamedTuple):
             return [answer(np.arange(count), queries)]
         threads = thread_count(self.n_jobs) if engine.cost and count * cost > SHORT_JOB else 1
         size = max(engine.batch_size, int(SHORT_BATCH / cost))
-        size = min(size, SLOTS_PER_BATCH // slots, most, int(LONG_BATCH / cost))
+        longest = max(int(LONG_BATCH / cost), engine.fewest_in_batch)
+        size = min(size, SLOTS_PER_BATCH // slots, most, longest)
         step = min(engine.batch_step, max(1, most))
         if count <= size and threads > 1 and (whole := engine.pass_cost(count)):
             # Threads that share out the rows each find all the neighbours, but waste no lanes.

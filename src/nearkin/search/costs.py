@@ -38,8 +38,8 @@ class Job(NamedTuple):
         return 45_000 + 1.4 * count * row_cost + self.queries * self._neighbours(1.0)
 
     def encoding(self, count: float) -> float:
-        return 110_000 + (count + 250) * (
-            8 + self.rows.shape[1] * (0.5 + self.metric.transforms / 2)
+        return 110_000 + (count + 700) * (
+            8 + self.rows.shape[1] * (0.45 + self.metric.transforms / 2)
         )
 
     def coded_scan(self) -> float:

@@ -19,6 +19,7 @@ class Engine(ABC):
     name = "brute"
     is_draft = False  # whether the planner may yet replace it
     batch_size = 512  # the most queries in one call
+    fewest_in_batch = 1  # however long they take
     batch_step = 1  # a batch of fewer queries takes just as long
 
     metric: Metric

@@ -44,6 +44,7 @@ def _sweep_share(job: tuple[Any, ...], share: tuple[Any, ...]) -> int:
 
 class ScreeningEngine(Engine):
     batch_step = TILE_QUERIES
+    fewest_in_batch = 4 * TILE_QUERIES  # which share the reading of the rows
     width: int
 
     @abstractmethod
@@ -54,14 +55,14 @@ class ScreeningEngine(Engine):
         return min(rows_to_rank(rank), 1 + RANKED_VALUES // self.width)
 
     def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
-        """Take the distance in a sample that holds k of all rows about 998 times in 1000.
+        """Take the distance in a sample that holds k of all rows about 9,995 times in 10,000.
 
         This also takes the sting out of sorted rows, each of which would beat the one before.
         """
         if self.count <= (self._most_ranked(k) if len(queries) > 2 else 16 * k):
             return None
         usual = (k - 1) / SAMPLE_STRIDE  # of the nearer neighbours, in the sample
-        rank = min(k, math.ceil(usual + 2.9 * math.sqrt(usual) + 1.1))
+        rank = min(k, math.ceil(usual + 3.3 * math.sqrt(usual) + 1.1))
         return pilot(queries, rank, SAMPLE_STRIDE) if self.count > SAMPLE_STRIDE * rank else None
 
     def is_swept_at_once(self, k: int) -> bool:
