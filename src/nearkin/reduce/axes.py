@@ -13,6 +13,7 @@ from nearkin._runtime.pool import spans
 from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpairs, try_blocks
 from nearkin.reduce.products import Moments
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
+from nearkin.search.copies import group_rows
 from nearkin.search.rosters import scattered
 from nearkin.search.validation import as_dense_rows
 
@@ -69,8 +70,9 @@ def _suits_float32(rows: Array, count: int) -> bool:
         return False
     if count == 1:
         return True
-    rank = min(count, size - 1, 48)
-    sample = rows[scattered(len(rows), rank + 16)].astype(np.float64)
+    sample = rows[scattered(len(rows), min(count, 48) + 16)].astype(np.float64)
+    sample = sample[group_rows(sample).firsts]  # copies would hide the later axes
+    rank = min(count, size - 1, 1 + 3 * (len(sample) - 1) // 4)
     sample -= sample.mean(axis=0)
     gram = sample @ sample.T if len(sample) < rows.shape[1] else sample.T @ sample
     if not np.isfinite(gram).all():
