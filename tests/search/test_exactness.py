@@ -8,6 +8,7 @@ from oracles import HARD, all_distances, assert_nearest, assert_same, hard_case
 
 from nearkin import Index
 from nearkin.search import scan, tree_build
+from nearkin.search.line import LineEngine
 
 pytestmark = pytest.mark.usefixtures("always_screened")
 
@@ -156,3 +157,22 @@ def test_a_large_tree_of_few_distinct_values_on_each_axis(levels, monkeypatch):
     index, Q = Index(X, algorithm="kd_tree"), rng.random((40, 3)) * levels
     np.testing.assert_array_equal(index.rows, X)
     assert_nearest(index.query(Q, 5), all_distances(Q, X))
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_one_sorted_column_gives_the_scans_answers(kind):
+    X, Q = hard_case(kind, 3001, 75, 1)
+    Q = np.vstack([Q, [[X.min() - 1.0], [X.max() + 1.0]]])
+    line, brute = Index(X).build(), Index(X, algorithm="brute")
+    assert type(line._store.segments[0].engine) is LineEngine
+    for _ in range(2):
+        for k in (1, 7, 40, len(line)):
+            nearest = brute.query(Q, k)
+            assert_same(line.query(Q, k), nearest)
+            assert_same(line.query(Q[:1], k), (part[:1] for part in nearest))
+            within = (index.query_radius(Q, nearest[0][:, -1])[1] for index in (line, brute))
+            np.testing.assert_array_equal(*map(np.concatenate, within))
+        np.testing.assert_array_equal(line.rows, brute.rows)
+        for index in (line, brute):
+            index.remove(index.ids[::5])
+            index.add(X[:20])

@@ -63,6 +63,11 @@ class Job(NamedTuple):
         dealing = (1.2 + 0.19 * row_bytes) * (count * row_bytes > CACHE_BYTES)
         return 30_000 + count * (1.2 * math.log2(1 + count / 16) + 0.67 * width + dealing)
 
+    def line(self) -> float:
+        count = len(self.rows)
+        each = 5 + 1.3 * math.log2(count + 1) + 5 * self.k
+        return self.tree_building(count) + 4.5 * count + self.queries * each
+
     def usual_leaves(self) -> float:
         """Count the leaves that a query scans, if the rows fill all their dimensions."""
         axes = min(self.rows.shape[1], 16)

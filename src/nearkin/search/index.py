@@ -149,10 +149,10 @@ class Index(Searchable):
         return self._store.searcher(rows, k).nearest(rows, k, own_ids)
 
     def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
-        return joined(self._batches_within(queries, radius))
+        return joined(self._batches_within(queries, radius), self._threads)
 
     def lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
-        return split_all(self._batches_within(queries, radius))
+        return split_all(self._batches_within(queries, radius), self._threads)
 
     def _batches_within(self, queries: Any, radius: ArrayLike) -> Batches:
         rows = self._or_rows(queries)

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nearkin._runtime.jit import Array, kernel, unsigned
+from nearkin._runtime.pool import run_all
 
 LONG_LIST = 64
 
@@ -66,7 +67,7 @@ def _place(places: Array, part: Neighbourhoods, whole: Neighbourhoods) -> None:
             whole.ids[unsigned(entry + shift)] = part.ids[unsigned(entry)]
 
 
-def joined(batches: Batches) -> Neighbourhoods:
+def joined(batches: Batches, n_jobs: int | None = 1) -> Neighbourhoods:
     """Put batches in the order of the queries."""
     if len(batches) == 1 and (batches[0][0][1:] > batches[0][0][:-1]).all():
         return batches[0][1]
@@ -76,16 +77,15 @@ def joined(batches: Batches) -> Neighbourhoods:
     for places, part in batches:
         whole.starts[places + 1] = part.starts[1:] - part.starts[:-1]
     whole.starts.cumsum(out=whole.starts)
-    for places, part in batches:
-        _place(places, part, whole)
+    run_all(lambda batch: _place(*batch, whole), batches, n_jobs)
     return whole
 
 
-def split_all(batches: Batches) -> tuple[Array, Array]:
+def split_all(batches: Batches, n_jobs: int | None) -> tuple[Array, Array]:
     """Do `split` on what `joined` would give. Long lists are not worth copying for that."""
     count = sum(len(places) for places, _ in batches)
     if sum(len(part.ids) for _, part in batches) < LONG_LIST * count:
-        return joined(batches).split()  # objects that were made in order are freed sooner
+        return joined(batches, n_jobs).split()  # objects that were made in order are freed sooner
     distances, ids = np.empty(count, object), np.empty(count, object)
     for places, part in batches:
         distances[places], ids[places] = part.split()

@@ -19,7 +19,9 @@ from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
 from nearkin.search.bit_scan import BitScanEngine
 from nearkin.search.costs import MANY, Job
 from nearkin.search.engine import Engine
+from nearkin.search.forms import native
 from nearkin.search.grid import SCREENS, Grid
+from nearkin.search.line import LineEngine
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.scan import ScanEngine, measuring_cost
 from nearkin.search.tree import TreeEngine
@@ -93,6 +95,13 @@ def engine_for(
     direct, coded = job.direct_scan(), job.coded_scan()
     bonus = (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
     tree = Prospect(math.inf)
+    if algorithm == "auto" and LineEngine.suits(rows, metric):
+        rivals = (
+            direct,
+            job.tree_building(len(rows)) + job.queries * job.tree_query(job.usual_leaves()),
+        )
+        if job.line() < min(rivals):
+            return LineEngine(native(rows), metric, n_jobs)
     if algorithm == "auto":
         tree = _tree_prospect(job, trial, min(direct, coded) * bonus, direct * bonus)
     if coded < min(direct, tree.total / bonus) and (tree.total < direct * bonus or not is_lasting):

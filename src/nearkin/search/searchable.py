@@ -152,7 +152,7 @@ class Searchable(ABC):
         """Return all that `visit` hands over, in the order of the queries."""
         batches: list[tuple[Array, Neighbourhoods]] = []
         self.visit(queries, k, with_ties, lambda *batch: batches.append(batch), MOST_ROWS)
-        return joined(batches)
+        return joined(batches, self._threads)
 
     @abstractmethod
     def groups(self) -> Array | None:
