@@ -7,7 +7,7 @@ import pytest
 from oracles import all_distances, assert_nearest, assert_same, hard_case
 
 from nearkin import Index, KNeighborsClassifier
-from nearkin.search import batches, store
+from nearkin.search import sharing, store
 
 
 def engine_of(index):
@@ -53,7 +53,7 @@ def test_threads_that_arrive_together_build_once(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["gaussian", "sorted", "grid", "duplicates"])
 def test_threads_share_the_rows_of_a_few_queries(kind, monkeypatch):
-    monkeypatch.setattr(batches, "SHORT_JOB", 10)
+    monkeypatch.setattr(sharing, "SHORT_JOB", 10)
     X, Q = hard_case(kind, 9001, 5, 12)
     y = np.arange(len(X)) % 3
     shared, alone = (Index(X, algorithm="brute", n_jobs=n_jobs) for n_jobs in (5, 1))
@@ -89,7 +89,7 @@ def test_no_codes_are_built_for_queries_far_outside_them():
 @pytest.mark.parametrize("radius", [2.0, 4.5, np.inf])
 def test_threads_share_the_rows_of_a_radius_query(radius, monkeypatch):
     """The larger radii overflow the lists of the whole, and then those of each thread too."""
-    monkeypatch.setattr(batches, "SHORT_JOB", 10)
+    monkeypatch.setattr(sharing, "SHORT_JOB", 10)
     X, Q = hard_case("gaussian", 9001, 5, 12)
     truth = all_distances(Q, X)
     distances, ids = Index(X, algorithm="brute", n_jobs=3).query_radius(Q, radius)
@@ -100,7 +100,7 @@ def test_threads_share_the_rows_of_a_radius_query(radius, monkeypatch):
 
 @pytest.mark.parametrize(("width", "k"), [(5, 3), (20, 90), (140, 40)])
 def test_threads_share_the_kernel_of_a_short_job(width, k, monkeypatch):
-    monkeypatch.setattr(batches, "SHORT_SHARE", 10)
+    monkeypatch.setattr(sharing, "SHORT_SHARE", 10)
     X, Q = hard_case("gaussian", 300, 301, width)
     assert_nearest(Index(X, algorithm="brute", n_jobs=3).query(Q, k), all_distances(Q, X))
 

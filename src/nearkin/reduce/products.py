@@ -172,8 +172,8 @@ def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Make rows longer than asked: a tile's reach, in an odd number of cache lines."""
     itemsize = np.dtype(dtype).itemsize
     size = shape[-1] * itemsize
-    lines = -(-size // TILE_BYTES) * TILE_BYTES // 64 if 2 * size > TILE_BYTES else -(-size // 64)
-    zeros = aligned_empty((*shape[:-1], (lines + 1 | 1) * 64 // itemsize), dtype)
+    size += -size % TILE_BYTES if 2 * size > TILE_BYTES else 0
+    zeros = aligned_empty((*shape[:-1], (-(-size // 64) + 1 | 1) * 64 // itemsize), dtype)
     zeros.fill(0)
     return zeros
 

@@ -1,19 +1,17 @@
-"""Answering many queries: cutting them into batches, and running those over an index's segments."""
+"""Answering each kind of query, a batch at a time, over all of an index's segments."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nearkin._runtime.jit import Array
-from nearkin._runtime.pool import run_all, spans, thread_count
+from nearkin._runtime.pool import spans
 from nearkin.search.collectors import (
     NO_ID,
     SLOTS,
     FewNearest,
     Wanted,
-    absorb,
-    collector_like,
     count_overflows,
     nearest_collector,
     sort_slots,
@@ -22,18 +20,11 @@ from nearkin.search.collectors import (
     write_nearest,
     write_within,
 )
-from nearkin.search.engine import Engine
 from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined
 from nearkin.search.rosters import scattered
 from nearkin.search.segment import Segment
+from nearkin.search.sharing import SLOTS_PER_BATCH, Result, run_batches, search_batch
 
-Result = TypeVar("Result")
-
-SHORT_JOB = 250_000  # nanoseconds; waking a thread would cost more than it saves
-SHORT_SHARE, LONGEST_UNBATCHED = 90_000, 1_500_000
-SHORT_BATCH = 500_000  # on less, Python would take a tenth of the time
-LONG_BATCH = 40_000_000
-SLOTS_PER_BATCH = 1 << 17
 TIE_TOLERANCE = 2.0**-40  # relative
 TIE_GROWTH = 8
 FEWEST_TO_PROBE, RADIUS_PROBES = 1024, 16  # queries
@@ -157,40 +148,8 @@ class Searcher(NamedTuple):
             self.search_segment(segment, batch, copies, collector)
 
     def search_segment(self, segment: Segment, batch: Any, copies: int, collector: Any) -> None:
-        """Where the queries are too few to share among the threads, share the rows."""
-        engine, roster = segment.engine, segment.roster(self.removed, copies)
-        count = batch.shape[0]
-        if (
-            count == self.queries
-            and (threads := self._kernel_threads(engine, collector.room())) > 1
-        ):
-            engine.search_on_threads(batch, roster, collector, threads)
-            return
-        parts = int(engine.pass_cost(count) / SHORT_JOB * 1.5)
-        if parts > 1:
-            parts = min(parts, thread_count(self.n_jobs) // -(-self.queries // count))
-        if parts < 2:
-            engine.search(batch, roster, collector)
-            return
-
-        def search(span: slice) -> Any:
-            own = collector_like(collector)
-            engine.search(batch, roster, own, span)
-            return own
-
-        for own in run_all(search, spans(engine.count, -(-engine.count // parts)), self.n_jobs):
-            absorb(collector, own)
-
-    def _kernel_threads(self, engine: Engine, k: int) -> int:
-        """Count the threads for a job too short for batches, whose Python would run in turns."""
-        cost = self.queries * (engine.cost + k * engine.hit_cost)
-        if (
-            self.queries <= engine.batch_step
-            or cost > LONGEST_UNBATCHED
-            or not engine.is_swept_at_once(k)
-        ):
-            return 1
-        return min(1 + int(cost / SHORT_SHARE), thread_count(self.n_jobs))
+        roster = segment.roster(self.removed, copies)
+        search_batch(segment.engine, batch, roster, collector, self.queries, self.n_jobs)
 
     def _collect(
         self, batch: Any, wanted: Wanted, copies: int, may_guess: bool = True
@@ -231,35 +190,7 @@ class Searcher(NamedTuple):
     def _run(
         self, answer: Callable[[Array, Any], Result], queries: Any, slots: int, most: int = NO_ID
     ) -> list[Result]:
-        """Call `answer` with the places and the rows of each batch of queries."""
-        count, engine = queries.shape[0], self.segments[0].engine
-        if count == 1:
-            return [answer(np.zeros(1, np.int64), queries)]
-        order = engine.arrange(queries, self.n_jobs)
-        hits = slots * engine.hit_cost
-        cost = engine.cost + hits + queries.shape[1]
-        is_short = count * cost <= SHORT_JOB or self._kernel_threads(engine, slots) > 1
-        if order is None and is_short and count <= most and engine.cost:
-            return [answer(np.arange(count), queries)]
-        threads = thread_count(self.n_jobs) if engine.cost and count * cost > SHORT_JOB else 1
-        size = max(engine.batch_size, int(SHORT_BATCH / cost))
-        longest = max(int(LONG_BATCH / cost), engine.fewest_in_batch)
-        size = min(size, SLOTS_PER_BATCH // slots, most, longest)
-        step = min(engine.batch_step, max(1, most))
-        if count <= size and threads > 1 and (whole := engine.pass_cost(count)):
-            # Threads that share out the rows each find all the neighbours, but waste no lanes.
-            by_rows = whole / threads + count * hits
-            by_queries = engine.pass_cost(-(-count // threads)) + count * hits / threads
-            if by_rows < 0.9 * by_queries:
-                return [answer(np.arange(count), queries)]
-            step = 1
-
-        def run(span: slice) -> Result:
-            if order is None:
-                return answer(np.arange(span.start, span.stop), queries[span])
-            return answer(order[span], queries.take(order[span], axis=0))
-
-        return run_all(run, _even_spans(count, size, step, threads), threads)
+        return run_batches(self.segments[0].engine, answer, queries, slots, most, self.n_jobs)
 
 
 def tie_slots(k: int) -> int:
@@ -269,13 +200,3 @@ def tie_slots(k: int) -> int:
 
 def voters_wanted(k: int, with_ties: bool, noise: float) -> Wanted:
     return Wanted(k, tie_slots(k), TIE_TOLERANCE, noise) if with_ties else Wanted(k, k)
-
-
-def _even_spans(count: int, size: int, step: int, threads: int) -> list[slice]:
-    """Cut into batches of about `size`, in multiples of `step`, so that threads finish together."""
-    steps, rounds = -(-count // step), -(-count // (max(size // step, 1) * step * threads))
-    batches = min(rounds * threads, steps)
-    if rounds == 1:  # no batch takes more steps for being as long as the others
-        return spans(count, -(-count // batches))
-    edges = [min(step * (steps * number // batches), count) for number in range(batches + 1)]
-    return list(map(slice, edges, edges[1:]))

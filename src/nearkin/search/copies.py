@@ -185,10 +185,8 @@ def _has_twins(words: Array, size: int) -> bool:
     for slot in range(slots):
         table[slot] = -1
     width = min(words.shape[1], FEW_WORDS)
-    return (
-        _number_rows(words, width, rows[:drawn], table[:slots], copies, signed(0), signed(0))[1]
-        < drawn
-    )
+    none = signed(0)
+    return _number_rows(words, width, rows[:drawn], table[:slots], copies, none, none)[1] < drawn
 
 
 def group_copies(rows: Any, n_jobs: int | None) -> Copies | None:

@@ -25,23 +25,19 @@ def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies
     The rows are `held`, but for bytes: those need no check, so their copy can wait.
     """
     allows_nan, may_group = metric == "nan_euclidean", metric != "precomputed"
-    is_dense = type(given) is np.ndarray
+    is_dense, peak = type(given) is np.ndarray, None
     if is_dense and not given.flags.c_contiguous and not is_mapped(given):
-        given, peak = _checked_copy(given, None, allows_nan, n_jobs)  # rows compare faster so
-        copies = group_copies(given, n_jobs) if may_group else None
-        return (
-            private_copy(given, given.dtype, n_jobs, copies.firsts) if copies else given,
-            copies,
-            peak,
-        )
+        given, peak = _checked_copy(given, None, allows_nan, n_jobs)  # rows compare sooner so
     copies = group_copies(given, n_jobs) if may_group else None
+    picked = copies.firsts if copies else None
     if is_dense and (
-        copies or not ((given.dtype == np.uint8 and is_native(given)) or is_held(given))
+        copies or not (is_held(given) or (given.dtype == np.uint8 and is_native(given)))
     ):
-        rows, peak = _checked_copy(given, copies.firsts if copies else None, allows_nan, n_jobs)
-        return rows, copies, peak
-    peak = largest_magnitude(given, "X", allows_nan, n_jobs)
-    return given[copies.firsts] if copies else given, copies, peak
+        given, peak = _checked_copy(given, picked, allows_nan, n_jobs)
+    elif peak is None:
+        peak = largest_magnitude(given, "X", allows_nan, n_jobs)
+        given = given[picked] if copies else given
+    return given, copies, peak
 
 
 def _checked_copy(

@@ -95,15 +95,10 @@ def engine_for(
     direct, coded = job.direct_scan(), job.coded_scan()
     bonus = (TREE_BONUS if len(asked) >= FEWEST_IN_BATCH else SINGLES_BONUS) if is_lasting else 1
     tree = Prospect(math.inf)
-    if algorithm == "auto" and LineEngine.suits(rows, metric):
-        rivals = (
-            direct,
-            job.tree_building(len(rows)) + job.queries * job.tree_query(job.usual_leaves()),
-        )
-        if job.line() < min(rivals):
-            return LineEngine(native(rows), metric, n_jobs)
     if algorithm == "auto":
         tree = _tree_prospect(job, trial, min(direct, coded) * bonus, direct * bonus)
+        if LineEngine.suits(rows, metric) and job.line() < min(direct, tree.total):
+            return LineEngine(native(rows), metric, n_jobs)
     if coded < min(direct, tree.total / bonus) and (tree.total < direct * bonus or not is_lasting):
         coded += _coded_waste(job, trial, coded)
     if tree.total < min(direct, coded) * bonus:

@@ -28,12 +28,17 @@ from nearkin._runtime.simd import (
 MOST_ROUNDS = 14
 EXCESS_COST = 100  # of measuring a row too many, in rounds over one level
 
-_scratch = threading.local()  # up to 16 MiB, kept since fresh pages cost more than a small search
+_scratch = threading.local()  # kept since fresh pages cost more than a small search
 
 
 def rows_to_rank(rank: int) -> int:
     """Beyond so many rows, keeping their totals costs more than it saves."""
     return 384 * min(max(rank, 4), 64)
+
+
+def forget_room() -> None:
+    """Make new room for levels next time."""
+    vars(_scratch).clear()
 
 
 @functools.cache

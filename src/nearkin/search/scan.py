@@ -67,8 +67,8 @@ class ScanEngine(ScreeningEngine):
         self.grid = Grid(rows, metric, n_jobs) if has_grid else None
         is_coded = self.grid is not None and self.grid.is_copy
         self.stored = self.grid.codes if self.grid and is_coded else held(rows, n_jobs)
-        # Rows that are their own codes are read from end to end.
         self.is_mapped, self.is_native = is_mapped(self.stored), is_native(self.stored)
+        # Rows that are their own codes are read from end to end.
         self.scattered_reads = (
             scattered_reads(rows) if self.is_mapped and not is_coded else NO_ADVICE
         )
@@ -144,7 +144,7 @@ class ScanEngine(ScreeningEngine):
             if queries.dtype != FLOAT64:
                 yield self._directly(batch, points, FLOAT32)
                 return
-            reach = reach_of(points, frozen(np.zeros(self.width)))
+            reach = reach_of(points, frozen(np.zeros(self.width)))  # only the queries are rounded
             if reach < LARGEST_NARROW and type(metric.norm) in SCREENS:
                 yield self._directly(batch, points, FLOAT32, reach)
         elif _may_narrow(len(points), metric):

@@ -16,7 +16,7 @@ from nearkin.metrics.norms import PLAIN_NORMS
 from nearkin.search.collectors import NO_ID
 from nearkin.search.dense_hits import room_for_pairs
 from nearkin.search.engine import WHOLE, Engine, Pilot
-from nearkin.search.ranking import Levels, rows_to_rank
+from nearkin.search.ranking import Levels, forget_room, rows_to_rank
 from nearkin.search.sweep import ENDLESS, Stretch, sweep
 from nearkin.search.tiles import TILE_QUERIES, Singles, Tiles
 
@@ -69,7 +69,11 @@ class ScreeningEngine(Engine):
         return self.count <= self._most_ranked(k) and not self.metric.allows_nan
 
     def search_on_threads(self, queries: Array, roster: Any, collector: Any, threads: int) -> None:
-        self._search(queries, roster, collector, range(self.count), threads)
+        try:
+            self._search(queries, roster, collector, range(self.count), threads)
+        except BaseException:  # after Ctrl-C, other threads may still be writing levels
+            forget_room()
+            raise
 
     def search(self, queries: Array, roster: Any, collector: Any, span: slice = WHOLE) -> None:
         self._search(queries, roster, collector, range(self.count)[span], 1)
