@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import rare
 
 CALLS = {
     "query": 9,
@@ -96,7 +97,7 @@ class Cell:
         return points[~is_query], points[is_query]
 
 
-def draw(count, seed):
+def draw(count, seed, *, are_rare=False):
     rng = np.random.default_rng(seed)
 
     def pick(weights):
@@ -109,14 +110,26 @@ def draw(count, seed):
 
     cells = []
     while len(cells) < count:
-        call, kind, dtype = pick(CALLS), pick(dict.fromkeys(KINDS, 1)), pick(TYPES)
-        metric = "euclidean" if call in ("pca", "tsne") else pick(METRICS)
+        call, kind, dtype = (
+            pick(rare.CALLS if are_rare else CALLS),
+            pick(dict.fromkeys(KINDS, 1)),
+            pick(TYPES),
+        )
+        if are_rare:
+            metric = pick(rare.METRICS) if call == "kneighbors" else "euclidean"
+            dtype = dtype.replace("frame", "float64")
+        else:
+            metric = "euclidean" if call in ("pca", "tsne") else pick(METRICS)
         while True:
             rows, width, k = spread(100, 10**7), spread(1, 4096), spread(1, 1000)
-            queries = rows if call in ("graph", "choose_k", "tsne") else spread(1, 10**6)
+            queries = (
+                rows
+                if call in ("graph", "choose_k", "tsne", *rare.ON_OWN_ROWS)
+                else spread(1, 10**6)
+            )
             k = min(k, 30) if call in ("choose_k", "tsne") else k
             cell = Cell(call, kind, dtype, metric, rows, width, queries, k)
-            if cell.is_feasible():
+            if cell.is_feasible() and (not are_rare or rare.is_feasible(cell)):
                 break
         cells.append(cell)
     return cells

@@ -1,6 +1,6 @@
 """Race every call on cells drawn at random, and list them by their ratio to the fastest peer.
 
-python benchmarks/sweep.py [--cells N] [--seed S] [--one-thread] [--avx2] [--record FILE]
+python benchmarks/sweep.py [--cells N] [--seed S] [--rare] [--one-thread] [--avx2] [--record FILE]
 
 A new seed gives cells that nothing was tuned to. A time covers building and querying together.
 """
@@ -16,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import rare
 from cells import SEARCHES, draw
 from contenders import CONTENDERS
 from datasets import Unavailable
@@ -37,6 +38,8 @@ AVX2 = {
 
 
 def peers_of(cell):
+    if cell.call in rare.CALLS:
+        return ["sklearn"]
     if cell.call in SEARCHES:
         return ["sklearn", *(name for name in CONTENDERS if name not in ("nearkin", "sklearn"))]
     return {"tsne": ["sklearn", "openTSNE"], "choose_k": ["sklearn"]}.get(
@@ -64,6 +67,8 @@ def model_run(name, cell, X, Q):
 
 
 def prepare(name, cell, job, X, Q):
+    if cell.call in rare.CALLS:
+        return rare.prepare(name, cell, X, Q)
     takes_anything = name in ("nearkin", "sklearn", "sklearnex", *ALGORITHMS)
     if cell.dtype == "frame" and takes_anything:
         X, Q = map(import_module("pandas").DataFrame, (X, Q))
@@ -192,6 +197,7 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"], help="of the cells' titles")
     parser.add_argument("--cells", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rare", action="store_true", help="the other calls, and the commands")
     parser.add_argument("--one-thread", action="store_true")
     parser.add_argument("--avx2", action="store_true", help="hold all that allow it to AVX2")
     parser.add_argument("--record", type=Path, help="keep the times, and reuse the peers' if there")
@@ -203,7 +209,7 @@ def main():
     is_recorded = options.record and options.record.exists()
     record, runners, raced = json.loads(options.record.read_text()) if is_recorded else {}, {}, {}
     with tempfile.TemporaryDirectory() as folder:
-        for cell in draw(options.cells, options.seed):
+        for cell in draw(options.cells, options.seed, are_rare=options.rare):
             if any(fnmatch.fnmatch(str(cell), pattern) for pattern in options.patterns):
                 times = raced[str(cell)] = record.setdefault(str(cell), {})
                 race(cell, runners, times, Path(folder, "cell.npz"))
