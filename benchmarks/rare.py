@@ -32,7 +32,9 @@ OPTIONS = {
 NAMED = "seuclidean mahalanobis correlation haversine hamming jaccard nan_euclidean canberra"
 METRICS = dict.fromkeys([*OPTIONS, *NAMED.split()], 1)
 MOST_WORK = 1e9  # rows x queries x columns
+# Both sides choose k alone. By default, a table model would also try hundreds of other settings.
 K_TO_TRY = [1, 3, 5, 7, 11, 15, 21, 31, 45]
+FIXED = {"scaling": "minmax", "metric": "euclidean", "weights": "uniform", "projection": "none"}
 
 # What a user of scikit-learn would run in place of each command.
 START = """
@@ -43,7 +45,8 @@ rows = MinMaxScaler().fit_transform(table.drop(columns="y"))
 """
 COMMANDS = {
     "fit_command": (
-        "fit rows.csv --target y -o model.nk",
+        "fit rows.csv --target y -o model.nk "
+        + " ".join(f"--{name} {value}" for name, value in FIXED.items()),
         f"""
 import pickle
 from sklearn.model_selection import GridSearchCV
@@ -113,7 +116,7 @@ def _command_run(name, cell, X, y):
 
 def _table_model(name):
     if name == "nearkin":
-        return import_module("nearkin").TableClassifier()
+        return import_module("nearkin").TableClassifier(**FIXED)
     from sklearn.model_selection import GridSearchCV
     from sklearn.neighbors import KNeighborsClassifier
     from sklearn.pipeline import make_pipeline

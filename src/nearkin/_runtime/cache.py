@@ -64,7 +64,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
         if hashlib.sha256(payload).digest() != checksum:
             logging.getLogger("nearkin.compiling").info("Compiling %s", self.name)
             return None
-        context.refresh()
+        # Numba's cache would first load all that its compiler knows, for a third of a second. Only
+        # code that allocates needs any of it, and kernels do not.
         return CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from nearkin._runtime.jit import Array
@@ -11,6 +12,8 @@ from nearkin.cli.columns import amounts_in, beside, holds_amounts, labels_in
 from nearkin.files.atomic import replacing
 from nearkin.files.table import Table
 from nearkin.files.writing import write_table, writer_for
+from nearkin.reduce.axes import naming_bad_values, principal_axes
+from nearkin.reduce.products import project
 from nearkin.tables.wording import titled
 
 PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -23,22 +26,25 @@ def check_formats(output: Path | None, plot: Path | None) -> None:
         raise ValueError(f"Cannot tell the format of {plot}: end it in .png, .svg or .pdf.")
 
 
+def _components(rows: Array, dimensions: int) -> tuple[Array, str]:
+    """Do without the `PCA` class, whose scikit-learn takes longer to import than most maps."""
+    if min(rows.shape) < dimensions:
+        raise ValueError(f"PCA to {dimensions} dimensions needs at least as many rows and columns.")
+    with naming_bad_values(rows, None):
+        found = principal_axes(rows, dimensions, None)
+    points = project(rows, found.mean, found.oriented().T, np.float64, None)
+    return points, f"PCA, {found.squares.sum() / (found.total or 1):.0%} of the variance"
+
+
 def make_map(
     cloud: Cloud, method: str, dimensions: int, perplexity: float | None, seed: int, device: str
 ) -> tuple[Array, str]:
     """Return the map and its title."""
-    from nearkin.reduce.pca import PCA
-    from nearkin.reduce.tsne.estimator import TSNE, usual_perplexity
-
     if method == "pca":
-        if min(cloud.points.shape) < dimensions:
-            raise ValueError(
-                f"PCA to {dimensions} dimensions needs at least as many rows and columns."
-            )
-        pca = PCA(dimensions)
-        points = pca.fit_transform(cloud.points)
-        title = f"PCA, {pca.explained_variance_ratio_.sum():.0%} of the variance"
+        points, title = _components(cloud.points, dimensions)
     else:
+        from nearkin.reduce.tsne.estimator import TSNE, usual_perplexity
+
         perplexity = usual_perplexity(len(cloud.points)) if perplexity is None else perplexity
         tsne = TSNE(dimensions, perplexity=perplexity, random_state=seed, device=device)
         with console.progress("Mapping") as advance:

@@ -1,6 +1,7 @@
 """The principal axes of a set of rows, by a solver that suits its shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from nearkin.reduce.products import Moments
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
 from nearkin.search.copies import group_rows
 from nearkin.search.rosters import scattered
+from nearkin.search.survey import largest_magnitude
 from nearkin.search.validation import as_dense_rows
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
@@ -31,8 +33,26 @@ class Axes(NamedTuple):
     total: float  # the same over all directions
     moments: Moments | None = None  # if the solver formed them
 
+    def oriented(self) -> Array:
+        """Return the axes with scikit-learn's signs: the largest entry of each is positive."""
+        largest = self.axes[np.arange(len(self.axes)), abs(self.axes).argmax(axis=1)]
+        return self.axes * np.sign(largest)[:, None]
+
     def widest(self, count: int) -> "Axes":
         return self._replace(axes=self.axes[:count], squares=self.squares[:count])
+
+
+@contextmanager
+def naming_bad_values(rows: Any, n_jobs: int | None) -> Iterator[None]:
+    """A bad value shows in the products, so good rows need no pass of their own."""
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            yield
+    except OverflowError:
+        peak = largest_magnitude(rows, "X", False, n_jobs)
+        raise ValueError(
+            f"X holds a value of magnitude {peak:.3g}, whose square overflows."
+        ) from None
 
 
 def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: bool = True) -> Axes:

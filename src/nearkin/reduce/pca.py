@@ -1,7 +1,5 @@
 """Principal component analysis, with scikit-learn's interface."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -23,6 +21,7 @@ from nearkin.reduce.axes import (
     Axes,
     axes_of,
     moments_of,
+    naming_bad_values,
     principal_axes,
 )
 from nearkin.reduce.products import Moments, project
@@ -94,7 +93,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             rows = as_loose_rows(rows.compute(), "X")
         count = self._count_to_find(*rows.shape)
         is_careful = not self._share()  # a share of the variance never needs the narrowest axes
-        with self._finite(rows):
+        with naming_bad_values(rows, self.n_jobs):
             found = principal_axes(rows, count, self.n_jobs, is_careful=is_careful)
         if rows.shape[1] > MOST_COLUMNS_KEPT:
             found = found._replace(moments=None)
@@ -114,7 +113,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             raise ValueError(
                 "partial_fit cannot follow a fit on wide data. Use it for every batch."
             )
-        with self._finite(rows):
+        with naming_bad_values(rows, self.n_jobs):
             moments = moments_of(rows, self.n_jobs)
             moments = moments if self._moments is None else self._moments.merged(moments)
             width = rows.shape[1]
@@ -176,18 +175,6 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             )
         return max(int(wanted), 1) if isinstance(wanted, Integral) else most
 
-    @contextmanager
-    def _finite(self, rows: Any) -> Iterator[None]:
-        """Name a bad value. It shows in the products, so good rows need no pass of their own."""
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                yield
-        except OverflowError:
-            peak = largest_magnitude(rows, "X", False, self.n_jobs)
-            raise ValueError(
-                f"X holds a value of magnitude {peak:.3g}, whose square overflows."
-            ) from None
-
     def _keep(self, X: Any, found: Axes, length: int, dtype: Any) -> None:
         variances, total = found.squares / max(length - 1, 1), found.total / max(length - 1, 1)
         ratios = variances / total if total else variances
@@ -198,12 +185,10 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             count = min(int(np.searchsorted(ratios.cumsum(), self._share(), "right")) + 1, count)
         elif self.n_components is not None:
             count = int(self.n_components)
-        axes = found.axes[:count]
-        signs = np.sign(axes[np.arange(len(axes)), abs(axes).argmax(axis=1)])[:, None]
         check_columns(self, X)
         self._moments = found.moments
         self.mean_, self.n_components_, self.n_samples_ = found.mean, count, length
-        self.components_ = np.ascontiguousarray(axes * signs, dtype)
+        self.components_ = np.ascontiguousarray(found.widest(count).oriented(), dtype)
         self.explained_variance_ = variances[:count].astype(dtype)
         self.explained_variance_ratio_ = ratios[:count].astype(dtype)
         self.singular_values_ = np.sqrt(found.squares[:count]).astype(dtype)

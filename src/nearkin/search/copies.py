@@ -9,7 +9,6 @@ from nearkin._runtime.jit import Array, frozen, helper, kernel, signed, unsigned
 from nearkin._runtime.pool import run_all, spans, thread_count
 from nearkin._runtime.simd import opaque, peek, prefetch, stack_array
 from nearkin.search.mapping import is_mapped
-from nearkin.search.rosters import GOLDEN
 
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 HALF = np.uint64(32)
@@ -119,20 +118,31 @@ def _as_words(rows: Array) -> Array:
     return frozen(rows.view(WORDS[rows.itemsize]))
 
 
+@kernel
+def _hash_sparse(starts: Array, columns: Array, words: Array, hashes: Array) -> None:
+    for row in range(len(hashes)):
+        total = np.uint64(0)
+        for entry in range(starts[row], starts[row + 1]):
+            total += _mixed(words[entry], columns[entry])
+        hashes[row] = total
+
+
 def _fingerprints(rows: Any) -> Array:
-    """Sum each sparse row with a factor for each column: copies get the same number."""
-    factors = 1 + rows.indices * GOLDEN % 1
-    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-    return np.bincount(owners, rows.data * np.sqrt(factors), rows.shape[0])
+    """Return a column in which sparse rows that are copies have the same number."""
+    hashes = np.empty(rows.shape[0], np.uint64)
+    _hash_sparse(rows.indptr, rows.indices, rows.data.view(WORDS[rows.data.itemsize]), hashes)
+    return hashes[:, None]
 
 
 def group_rows(rows: Any, n_jobs: int | None = 1) -> Copies:
     """Each thread groups a part of the rows, and then the parts' first rows are grouped."""
     if not isinstance(rows, np.ndarray):
         marks = _fingerprints(rows)
-        groups, firsts = group_rows(marks[:, None])
+        groups, firsts = group_rows(marks)
         differs = np.diff((rows != rows[firsts[groups]]).indptr) > 0  # these then stand alone
-        return group_rows(np.column_stack([marks, differs * np.arange(len(marks))]))
+        return group_rows(
+            np.column_stack([marks, differs * np.arange(len(marks), dtype=np.uint64)])
+        )
     words = _as_words(rows)
     count, width = words.shape
     tasks = min((rows.nbytes + 16 * count) // BYTES_PER_TASK, thread_count(n_jobs))
@@ -194,16 +204,14 @@ def group_copies(rows: Any, n_jobs: int | None) -> Copies | None:
     count = rows.shape[0]
     if count < FEWEST_TO_GROUP:
         return None
-    size, words = 4 * math.isqrt(count), _as_words(rows) if isinstance(rows, np.ndarray) else None
-    if words is not None and size <= SMALL_SAMPLE and not _has_twins(words, size):
+    size = 4 * math.isqrt(count)
+    words = _as_words(rows if isinstance(rows, np.ndarray) else _fingerprints(rows))
+    if size <= SMALL_SAMPLE and not _has_twins(words, size):
         return None
     places = np.empty(size, np.int32)
     places = places[: _draw_rows(count, places)]
-    if words is None:
-        groups = group_rows(rows[places]).groups
-    else:
-        groups = np.empty_like(places)
-        _group(words, words.shape[1], places, groups)
+    groups = np.empty_like(places)
+    _group(words, words.shape[1], places, groups)
     sizes = np.bincount(groups)
     if is_mapped(rows) and len(sizes) > len(places) / 8:  # the distinct rows would go into memory
         return None
