@@ -38,3 +38,16 @@ def test_bad_sparse_input():
         Index(sparse.eye_array(3), "chebyshev")
     with pytest.raises(ValueError, match="NaN"):
         Index(sparse.csr_array([[np.nan, 0]]))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
+def test_rare_words_leave_most_rows_tied(metric):
+    """Signs let savings cancel, so a row that shares columns can look as if it shared none."""
+    rng = np.random.default_rng(0)
+    X, Q = (rng.choice([0, 1, -1], (rows, 400), p=[0.99, 0.005, 0.005]) for rows in (3000, 30))
+    X[:, 0] = Q[:, 1] = 1
+    index, truth = Index(sparse.csr_array(X), metric), all_distances(Q, X, metric)
+    everything = index.query(Q, len(X))
+    assert_nearest(everything, truth, atol=1e-14)
+    for k in (1, 30, 400):
+        assert_same(index.query(Q, k), (part[:, :k] for part in everything))

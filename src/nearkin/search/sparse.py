@@ -1,18 +1,21 @@
 """Search over sparse rows, screened through an inverted index of their columns."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin._runtime.jit import Array, kernel
-from nearkin._runtime.simd import bits, load, lowest_bit, splat, store
+from nearkin._runtime.jit import Array, helper, kernel
+from nearkin._runtime.simd import Lanes, bits, load, lowest_bit, smaller, splat, store
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import padding
-from nearkin.metrics.sparse import SparseNorm, SparseRows, merged_total, sparse_measure, sparse_rows
+from nearkin.metrics.sparse import SparseNorm, SparseRows, sparse_measure, sparse_rows
 from nearkin.search.engine import WHOLE, Engine
+from nearkin.search.ordering import select
 
 LANES = 32
+UNTOUCHED = -0.0  # as a saving, it lasts only while a row and the query share no column
 
 
 class Postings(NamedTuple):
@@ -24,26 +27,56 @@ class Postings(NamedTuple):
     coordinates: Array
 
 
+class Tally(NamedTuple):
+    """Two rows' total is the sum of their own, less a saving on each column that they share.
+
+    That subtraction can cancel, so it only screens: both own totals shrink by its worst rounding.
+    """
+
+    floors: Array  # each row's own total
+    savings: Array
+    lows: Array  # room for the least level in each of some buckets, if rows are to be ranked
+    buckets: Array  # their numbers
+
+
+@helper
+def _levels(tally: Tally, block: int, own: float, shrink: float) -> Lanes:
+    return (load(tally.floors, block, LANES) + own) * shrink - load(tally.savings, block, LANES)
+
+
+@helper
+def _mark(tally: Tally, own: float, shrink: float, rank: int) -> float:
+    """Find a level that `rank` rows reach, and few more."""
+    lows = tally.lows
+    if not len(lows):
+        return -np.inf
+    for bucket in range(len(lows)):
+        lows[bucket] = np.inf
+    for block in range(0, len(tally.floors), LANES):
+        at = block % len(lows)
+        store(lows, at, smaller(_levels(tally, block, own, shrink), load(lows, at, LANES)))
+    select(lows, tally.buckets, len(lows), rank - 1)
+    return lows[rank - 1]
+
+
 @kernel
 def _search(
     measure: SparseNorm,
     rows: SparseRows,
     postings: Postings,
     longest: int,
-    floors: Array,
-    savings: Array,
+    tally: Tally,
     queries: SparseRows,
     lists: Array,
     roster: Any,
     collector: Any,
 ) -> None:
-    """Two rows' total is the sum of their own, less a saving on each column that they share.
-
-    That subtraction can cancel, so it only screens: both own totals shrink by its worst rounding.
-    """
-    norm = measure.norm
+    """Go over the rows twice, and take the most promising ones the first time."""
+    norm, savings = measure.norm, tally.savings
     for query in range(len(queries.totals)):
         first, stop = queries.starts[query], queries.starts[query + 1]
+        for block in range(0, len(savings), LANES):
+            store(savings, block, splat(UNTOUCHED, LANES))
         for entry in range(first, stop):
             if lists[entry] < 0:
                 continue
@@ -51,21 +84,23 @@ def _search(
             for posting in range(postings.starts[lists[entry]], postings.starts[lists[entry] + 1]):
                 theirs = postings.coordinates[posting]
                 savings[postings.rows[posting]] += norm.saving(ours, theirs)
-        terms = longest + stop - first
+        terms, own = longest + stop - first, queries.totals[query]
         shrink = 2 - padding(2 * terms)
-        own = queries.totals[query] * shrink
-        ceiling = norm.ceiling(measure.radius(collector.bounds[query]), 0.0, terms)
-        for block in range(0, len(floors), LANES):
-            totals = load(floors, block, LANES) * shrink + own - load(savings, block, LANES)
-            store(savings, block, splat(0.0, LANES))
-            mask = bits(totals <= ceiling)
-            while mask:
-                row = block + lowest_bit(mask)
-                mask &= mask - 1
-                total, shared = merged_total(norm, queries, query, rows, row)
-                roster.present(collector, query, measure.from_total(total, shared), row)
-                collector.tighten(query)
-                ceiling = norm.ceiling(measure.radius(collector.bounds[query]), 0.0, terms)
+        mark = _mark(tally, own, shrink, collector.room())
+        for low, high in ((-np.inf, mark), (mark, np.inf)):
+            ceiling = norm.ceiling(measure.radius(collector.bounds[query]), 0.0, terms)
+            for block in range(0, len(savings) * (low < min(high, ceiling)), LANES):
+                levels = _levels(tally, block, own, shrink)
+                mask = bits((levels > low) & (levels <= min(high, ceiling)))
+                while mask:
+                    row = block + lowest_bit(mask)
+                    mask &= mask - 1
+                    is_apart = savings[row] == 0 and math.copysign(1, savings[row]) < 0
+                    distance = measure.pair_distance(queries, query, rows, row, is_apart)
+                    roster.present(collector, query, distance, row)
+                    collector.tighten(query)
+                    ceiling = norm.ceiling(measure.radius(collector.bounds[query]), 0.0, terms)
+            collector.settle(query)
 
 
 class SparseEngine(Engine):
@@ -97,16 +132,13 @@ class SparseEngine(Engine):
         columns = self.postings.columns
         lists = np.searchsorted(columns, queries.indices).clip(max=len(columns) - 1)
         lists[columns[lists] != queries.indices] = -1
-        batch, savings = sparse_rows(queries, self.measure), np.zeros(len(self.floors))
-        _search(
-            self.measure,
-            self.stored,
-            self.postings,
-            self.longest,
-            self.floors,
-            savings,
-            batch,
-            lists,
-            roster,
-            collector,
+        buckets = (3 * collector.room() // LANES + 1) * LANES
+        buckets *= buckets <= self.count
+        tally = Tally(
+            self.floors, np.empty_like(self.floors), np.empty(buckets), np.arange(buckets)
         )
+        batch, stored = (
+            sparse_rows(queries, self.measure),
+            (self.stored, self.postings, self.longest),
+        )
+        _search(self.measure, *stored, tally, batch, lists, roster, collector)
