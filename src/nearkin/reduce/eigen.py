@@ -32,7 +32,7 @@ def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tupl
     if not np.isfinite(matrix.diagonal()).all():
         raise OverflowError
     is_large = size > MOST_FOR_DIRECT
-    passes = min(size // ((3 if is_large else 5) * block_width(count)), 12)
+    passes = min(size // ((3 if is_large else 5) * block_width(count)), 16)
     if passes >= (4 if is_large else 7) and matrix.diagonal().any():
         tolerance = 1e-6 if dtype == np.float32 else 1e-10
         if found := try_blocks(matrix.dot, size, count, tolerance, passes, is_threaded=False):
@@ -71,7 +71,8 @@ def try_blocks(
     Return None unless every residual gets within a share of its own value. `is_threaded` says that
     `apply` brings threads of its own.
     """
-    width = block_width(count)
+    # A cluster of leading values shows no progress until the basis spans it.
+    width, patience = block_width(count), 3 if is_threaded else max(3, passes // 2)
     block = np.random.default_rng(0).normal(size=(width, size))
     basis, images = np.empty((2, passes * width, size))  # a row for each vector
     within, known, worst = np.zeros((len(basis), len(basis))), 0, np.inf
@@ -94,7 +95,10 @@ def try_blocks(
             if worst <= tolerance:
                 return values[:count], vectors[:count].T
             # The pace quickens as the basis grows, but not without limit.
-            if done > 3 and worst * min(worst / before, 1) ** (2 * (passes - done)) > tolerance:
+            if (
+                done > patience
+                and worst * min(worst / before, 1) ** (2 * (passes - done)) > tolerance
+            ):
                 break
     return None
 
