@@ -39,9 +39,15 @@ def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tupl
             return found
     if is_large and count < size // 40 and matrix.diagonal().any():
         return _by_lanczos(matrix, count)
-    if size <= MOST_FOR_NUMPY:
-        values, vectors = np.linalg.eigh(matrix)
-        return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+    values, vectors = (
+        np.linalg.eigh(matrix) if size <= MOST_FOR_NUMPY else _by_lapack(matrix, count)
+    )
+    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+
+
+def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:
+    """Return the `count` largest pairs or more, in ascending order."""
+    size = len(matrix)
     few = (size - count, size - 1) if count < size // 4 else None
     # BLAS gains little from threads here, and they would spin through the work that follows.
     with _blas().limit(limits=1 if size <= MOST_FOR_ONE_THREAD else None):
@@ -50,7 +56,7 @@ def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tupl
         )
     if len(values) < count:  # the subset driver can lose pairs from a large cluster
         values, vectors = linalg.eigh(matrix, driver="evd")
-    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+    return values, vectors
 
 
 def block_width(count: int) -> int:

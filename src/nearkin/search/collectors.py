@@ -24,7 +24,7 @@ from nearkin._runtime.simd import (
 from nearkin.search.ordering import sort
 
 SLOTS = 8  # in one vector
-MOST_SORTED = 24  # with more slots, selecting now and then beats keeping them sorted
+MOST_SORTED = 24  # with more slots, sorting now and then beats keeping them sorted
 NO_ID = np.iinfo(np.int64).max
 NO_IDS = np.empty(0, np.int64)
 

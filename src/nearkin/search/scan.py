@@ -17,7 +17,7 @@ from nearkin.search.grid import SCREENS, Grid, encode_queries
 from nearkin.search.mapping import NO_ADVICE, is_mapped, scattered_reads
 from nearkin.search.plain import offer_all
 from nearkin.search.ranking import rows_to_rank
-from nearkin.search.rosters import Numbered, scattered
+from nearkin.search.rosters import FROM_ZERO, scattered
 from nearkin.search.screening import BYTES_PER_CALL, Screening, ScreeningEngine
 from nearkin.search.screens import direct_screen
 from nearkin.search.sweep import ENDLESS, Stretch, sweep
@@ -131,7 +131,7 @@ class ScanEngine(ScreeningEngine):
         pairs = len(rows) * len(bounds)
         patience = int(enough * pairs)
         with screening.reading:
-            return self._sweep(screening, rows, Numbered(), scratch, patience)[1] / pairs
+            return self._sweep(screening, rows, FROM_ZERO, scratch, patience)[1] / pairs
 
     def _screenings(self, queries: Array, collector: Any) -> Iterator[Screening]:
         batch = self.metric.queries(queries)
