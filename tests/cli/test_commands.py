@@ -104,6 +104,7 @@ def test_a_table_in_pieces_gives_the_same_output(run, model, monkeypatch, name):
     frame.write_parquet("big.parquet")
     Path("big.csv").write_bytes(text)
     Path("big.csv.gz").write_bytes(gzip.compress(text))
+    run("predict", model, name, "--proba")  # may say that it compiles
     whole = run("predict", model, name, "--proba")
     monkeypatch.setattr(batches, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(batches, "BLOCK_CELLS", 500)
@@ -279,3 +280,51 @@ def test_labels_that_look_like_missing_cells(run):
     assert predictions(run, regions, "v,n\n2,0\n", "--text", "y") == ["NA"]
     assert json.loads(run("evaluate", "small.nk", "train.csv", "--json").out)["rows"] == 27
     assert "9 rows without a target (NA; --text" in run("fit", "train.csv", *QUICK).out
+
+
+def test_a_model_remembers_its_missing_words_and_text_columns(run):
+    frame = as_frame(PENGUINS.read_text()).with_columns(
+        pl.col("bill_depth_mm").replace({"NA": "-200", "18.7": "-200"}),
+        version=pl.Series(["1.1", "1.10"] * 172),
+    )
+    frame.write_csv("coded.csv")
+    declared = "--missing", "-200", "--text", "version"
+    run("fit", "coded.csv", "--target", "body_mass_g", "-o", "model.nk", *declared, *QUICK)
+    assert run("predict", "model.nk", "coded.csv", "-o", "out.parquet").status == 0
+    written = pl.read_parquet("out.parquet")
+    told = as_frame(run("predict", "model.nk", "coded.csv", *declared).out)
+    np.testing.assert_allclose(written["prediction"], told["prediction"].cast(pl.Float64))
+    assert written["version"].to_list() == frame["version"].to_list()
+    assert written["bill_depth_mm"][0] == -200
+
+
+def test_written_amounts_read_back(run):
+    rows = [f"-${row}.50,{row - 20} °C,-$A$1,{'ab'[row % 2]}" for row in range(40)]
+    Path("in.csv").write_text("\n".join(["debt,heat,cell,y", *rows]), "utf-8")
+    run("fit", "in.csv", "-o", "model.nk", *QUICK)
+    run("predict", "model.nk", "in.csv", "-o", "out.csv")
+    first = Path("out.csv").read_text("utf-8").splitlines()[1]
+    assert first.startswith("-$0.50,'-20 °C,'-$A$1,a,")
+    scores = [run("evaluate", "model.nk", name, "--json").out for name in ("in.csv", "out.csv")]
+    assert json.loads(scores[0]) == json.loads(scores[1])
+
+
+def test_rows_without_their_header_go_by_position(run, model):
+    Path("bare.csv").write_text(PENGUINS.read_text().partition("\n")[2])
+    bare = run("evaluate", model, "bare.csv", "--no-header").out
+    assert bare.splitlines()[1:] == run("evaluate", model, PENGUINS).out.splitlines()[1:]
+    assert "344 of these rows are also among the training rows" in bare
+
+
+def test_a_scoring_that_cannot_judge_the_target(run):
+    outcome = run("fit", PENGUINS, "--target", "sex", "--scoring", "f1", *QUICK)
+    assert "'f1' cannot judge this target; try accuracy or f1_macro" in outcome.status
+
+
+def test_dates_colour_a_map_on_a_scale(run):
+    days = np.datetime64("2026-01-01") + np.arange(344)
+    as_frame(PENGUINS.read_text()).with_columns(day=days).write_csv("days.csv")
+    run("embed", "days.csv", "--method", "pca", "--color", "day", "--plot", "map.svg")
+    picture = Path("map.svg").read_text()
+    assert "2026-05" in picture
+    assert "others" not in picture

@@ -192,3 +192,13 @@ def test_a_metric_owns_its_parameters():
     index = Index([[1, 1]], "canberra", metric_params={"w": weights})
     weights[:] = 100
     assert index.query([[3, 1]])[0] == 0.5
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "grid", "heavy tails", "float32", "bytes"])
+@pytest.mark.parametrize("metric", ["canberra", "braycurtis"])
+def test_ratios(metric, kind):
+    X, Q = hard_case(kind, 700, 20, 13)
+    assert_nearest(Index(X, metric).query(Q, 6), all_distances(Q, X, metric))
+    weights = np.arange(13.0)
+    found = Index(X, metric, metric_params={"w": weights}).query(Q, 6)
+    assert_nearest(found, all_distances(Q, X, metric, w=weights))

@@ -1,10 +1,12 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import decomposition
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearkin import PCA
 from nearkin.reduce import axes, eigen
@@ -194,3 +196,39 @@ def test_tall_float32_rows_keep_their_narrow_axes(noise):
     X = X.astype(np.float32)
     exact = decomposition.PCA(9, svd_solver="full").fit(X.astype(float))
     np.testing.assert_allclose(PCA(9).fit(X).explained_variance_, exact.explained_variance_, 1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e-23, 1e18])
+@pytest.mark.parametrize("shape", [(3000, 12), (1400, 1400)])
+def test_float32_whose_products_leave_its_range(scale, shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) * np.append([3, 2], np.full(shape[1] - 2, 0.1))
+    ours = PCA(2, whiten=True).fit((X * scale).astype(np.float32))
+    theirs = decomposition.PCA(2, svd_solver="arpack", random_state=0).fit(X)
+    np.testing.assert_allclose(ours.components_, theirs.components_, atol=1e-5)
+    np.testing.assert_allclose(ours.singular_values_, theirs.singular_values_ * scale, 1e-5)
+    assert ours.transform((X * scale).astype(np.float32)).std(axis=0) == pytest.approx(1, 1e-3)
+
+
+def test_variances_that_underflow_are_refused():
+    for fit in (PCA(2).fit, PCA(2).partial_fit):
+        with pytest.raises(ValueError, match="underflow"):
+            fit(spread_rows((50, 4)) * 1e-165)
+
+
+def test_sparse_rows_of_small_values_and_with_narrow_axes():
+    X = sparse.random_array((1500, 500), density=0.02, rng=0, format="csr")
+    expected = decomposition.PCA(5, svd_solver="full").fit(X.toarray()).components_
+    np.testing.assert_allclose(PCA(5).fit(X * 1e-12).components_, expected, atol=1e-7)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3)) * [1, 1e-4, 1e-9] @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(PCA().fit(sparse.csr_array(X)).singular_values_, expected, 1e-5)
+
+
+def test_concurrent_fits_give_blas_its_threads_back():
+    X = spread_rows((300, 60))
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        list(pool.map(lambda _: PCA(30).fit(X), range(90)))
+        assert threadpool_info() == before

@@ -53,6 +53,15 @@ def test_editing_a_helper_renews_its_kernels(tmp_path):
     assert run(SMALLEST_KERNEL, **settings) == ["4.0", "0"]
 
 
+def test_an_upgrade_under_a_running_process_leaves_no_stale_kernel(tmp_path):
+    package = shutil.copytree(Path(nearkin.__file__).parent, tmp_path / "nearkin")
+    settings = {"PYTHONPATH": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
+    path = str(package / "_runtime/simd/__init__.py")
+    upgrade = f"print('fold_max = fold_sum', file=open({path!r}, 'a'), flush=True)\n"
+    assert run(SMALLEST_KERNEL.replace("print(", upgrade + "print("), **settings) == ["3.0", "0"]
+    assert run(SMALLEST_KERNEL, **settings) == ["4.0", "0"]
+
+
 def test_nothing_needs_to_be_writable(tmp_path):
     (tmp_path / "file").touch()  # no folder can be made under a file, even by root
     assert run(SMALLEST_KERNEL, NUMBA_CACHE_DIR=tmp_path / "file/cache") == ["3.0", "0"]

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from oracles import all_distances, assert_nearest, hard_case
+from scipy import sparse
 
 from nearkin import Index
+from nearkin._runtime.jit import kernel
+from nearkin.search import copies
 from nearkin.search.copies import group_rows
 
 
@@ -55,3 +58,44 @@ def test_columns_become_rows(dtype, shape):
     whole = np.asfortranarray(np.random.default_rng(0).random(shape, dtype))
     for X in (whole, whole[3:-1], whole[:, ::2], whole[:, ::-1], whole[::2]):
         np.testing.assert_array_equal(Index(X).rows, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.uint8])
+@pytest.mark.parametrize("values", [(-1, 1), (0, 1)])
+def test_rows_of_two_values_hash_apart(dtype, values):
+    X = np.unique(np.random.default_rng(0).choice(values, (3000, 32)), axis=0).astype(dtype)
+    hash_of = kernel(lambda words, row: copies._hash(words, row))
+    words = copies.Words.of(X)
+    assert len({hash_of(words, row) % 2**20 for row in range(len(X))}) > 0.99 * len(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16])
+@pytest.mark.parametrize("width", [3, 20])
+def test_only_zeros_lose_their_sign(dtype, width):
+    least = np.finfo(dtype).smallest_subnormal
+    X = np.random.default_rng(0).choice([0.0, -0.0], (500, width)).astype(dtype)
+    X[1:5, 1] = [1, -1, least, -least]
+    assert group_rows(X).firsts.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("count", [10_000, 1_000_000])
+def test_copies_in_the_last_rows_are_found(count):
+    X = np.random.default_rng(0).random((count, 1))
+    X[-6 * int(count**0.5) :] = 0
+    assert copies.group_copies(X, 1)
+
+
+def test_queries_do_not_pass_over_removed_copies():
+    X = np.arange(3000)[:, None] % 3.0
+    index = Index(X)
+    index.remove(np.arange(900))
+    assert index.query(X[:30], 2)[1][:3].tolist() == [[900, 903], [901, 904], [902, 905]]
+    assert len(index._store.segments[0].listing()[1]) == 2100
+    index.remove([900])
+    assert index.query(X[:1], 2)[1].tolist() == [[903, 906]]
+
+
+def test_sparse_rows_that_only_hash_alike_stay_apart(monkeypatch):
+    X = sparse.csr_array([[1.0, 0], [0, 1], [1, 0], [2, 0], [1, 1]])
+    monkeypatch.setattr(copies, "_fingerprints", lambda _, rows: np.zeros((len(rows), 1)))
+    assert group_rows(X).groups.tolist() == [0, 1, 0, 2, 3]

@@ -51,3 +51,17 @@ def test_rare_words_leave_most_rows_tied(metric):
     assert_nearest(everything, truth, atol=1e-14)
     for k in (1, 30, 400):
         assert_same(index.query(Q, k), (part[:, :k] for part in everything))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_a_first_call_inverts_only_its_own_columns(metric):
+    X = sparse.random_array((400, 300), density=0.05, rng=0, format="csr")
+    index, truth = Index(X, metric), all_distances(X.toarray(), X.toarray(), metric)
+    assert_nearest(index.query(X[:2], 5), truth[:2], atol=1e-14)
+    assert len(index._store.segments[0].engine.postings.rows) < X.nnz / 5
+    assert_nearest(index.query(X[2:9], 5), truth[2:9], atol=1e-14)
+
+
+def test_a_row_too_short_for_a_direction():
+    X, Q = np.array([[1e-150, 0], [1, 0], [0, 1]]), [[1, 0], [1e-150, 0]]
+    assert_same(Index(sparse.csr_array(X), "cosine").query(Q, 3), Index(X, "cosine").query(Q, 3))

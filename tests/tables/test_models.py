@@ -1,6 +1,7 @@
 """Table models, from raw frames to scores, explanations and intervals."""
 
 import datetime
+import re
 import tracemalloc
 from decimal import Decimal
 from pathlib import Path
@@ -280,3 +281,58 @@ def test_categories_read_alike_in_short_and_long_tables():
     for cells, codes in ((["blue", "Red", None], [0, 1, -1]), ([" BLUE", "red", "?"], [0, 1, -1])):
         for copies in (1, 1000):
             assert model._read({"hue": cells * copies}).codes[:, 0].tolist() == codes * copies
+
+
+def noise(rows, seed=0):
+    return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 3)), columns=list("abc"))
+
+
+@pytest.mark.parametrize("name", ["id", "customer"])
+def test_a_row_pasted_twice_leaves_an_identifier_one(name):
+    frame = noise(300).assign(**{name: range(300)}, y=np.repeat(list("xyz"), 100))
+    model = TableClassifier(**QUICK).fit(pd.concat([frame, frame.tail(1)]), "y")
+    assert model.left_out_[name].startswith("identifier")
+    assert model.score_ < 0.45
+
+
+@pytest.mark.parametrize("spell", [int, "P{}".format])
+def test_rows_that_share_an_id_stay_in_one_fold(spell):
+    patients = np.repeat(np.arange(80), 5)
+    frame = noise(80).iloc[patients].reset_index(drop=True) + noise(400, 1) / 100
+    y = np.random.default_rng(2).integers(2, size=80)[patients]
+    frame = frame.assign(patient_id=list(map(spell, patients)), shop_id=patients % 3)
+    model = TableClassifier(**QUICK).fit(frame, y)
+    assert model.left_out_ == {"patient_id": "identifier of groups"}
+    assert model.score_ < 0.65
+    assert TableClassifier(keep="patient_id", **QUICK).fit(frame, y).score_ > 0.95
+
+
+def test_a_target_left_among_the_columns(penguins):
+    model = TableClassifier(**QUICK).fit(penguins, penguins.species)
+    assert model.left_out_ == {"species": "copy of the target"}
+    assert model.score(penguins, "species") == (model.predict(penguins) == penguins.species).mean()
+    weighed = penguins.dropna()
+    masses = TableRegressor(**QUICK).fit(weighed, weighed.body_mass_g.to_numpy())
+    assert masses.left_out_ == {"body_mass_g": "copy of the target"}
+
+
+def test_copies_of_records_do_not_shrink_the_error():
+    frame = noise(60).assign(y=np.arange(60) % 2)
+    once, tenfold = (TableClassifier(1, **QUICK).fit(pd.concat([frame] * n), "y") for n in (1, 10))
+    assert tenfold.score_error_ == pytest.approx(once.score_error_, rel=0.3)
+
+
+def test_a_mistyped_label_is_named_and_changes_no_scoring(penguins):
+    labels = penguins.species.to_numpy(object, copy=True)
+    labels[7] = "Adelei"
+    model = TableClassifier(**QUICK).fit(penguins.drop(columns="species"), labels)
+    assert model.scoring_ == "accuracy"
+    assert "Adelei" in model.notes_[0]
+
+
+def test_parts_that_offset_each_other_show_as_shares(penguins):
+    known = penguins.dropna()
+    model = TableClassifier(**QUICK | {"projection": "lda"}).fit(known, "sex")
+    explanation = model.explain(known.head(1).assign(body_mass_g=3800))[0]
+    assert (explanation.parts.max(axis=1) > 2 * explanation.voters.distance).any()
+    assert max(map(int, re.findall(r"(\d+)% from", repr(explanation)))) <= 100

@@ -29,10 +29,12 @@ SHARED_HELPERS = (PACKAGE / "_runtime", PACKAGE / "metrics", PACKAGE / "search")
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-@functools.cache
 def source_digest(folder: Path) -> str:
     sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(sources).hexdigest()
+
+
+_digest_at_import = functools.cache(source_digest)
 
 
 def cache_folder() -> Path:
@@ -45,10 +47,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
         self.sources = (*SHARED_HELPERS, Path(function.__code__.co_filename).parent)
+        self.digests = list(map(_digest_at_import, self.sources))
 
     def entry(self, signature: Any, context: Any) -> Path:
         ingredients = (
-            [source_digest(folder) for folder in self.sources],
+            self.digests,
             [str(argument) for argument in signature],
             context.codegen().magic_tuple(),
             (sys.version, numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK),
@@ -72,6 +75,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
         path = self.entry(signature, compiled.target_context)
         payload = dumps(compiled._reduce())
         with contextlib.suppress(OSError):  # without a cache, the next process compiles again
+            if self.digests != list(map(source_digest, self.sources)):  # an upgrade came between
+                return
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
                 draft.write(hashlib.sha256(payload).digest() + payload)

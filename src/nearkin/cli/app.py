@@ -1,5 +1,6 @@
 """The `nearkin` command. Heavy imports wait until a command runs, so that --help is instant."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -243,6 +244,7 @@ def embed(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # looking for cycles would take a fifth of importing and compiling
     try:
         with console.notices():
             sys.exit(app(standalone_mode=False) or 0)

@@ -18,6 +18,7 @@ from nearkin.tables.assessment import Examiner
 from nearkin.tables.columns import category_keys
 from nearkin.tables.model import TableModel
 from nearkin.tables.recipes import Task
+from nearkin.tables.splitting import count_among
 from nearkin.tables.wording import listing, recall_line, score_lines, scoring_name, titled
 
 
@@ -61,15 +62,18 @@ def evaluate_table(
         ("Expected", expected),
         *([recall_line(recall, most=len(recall))] if recall else []),
     ]
+    if 2 * (seen := count_among(values, task.values)) > scored.size:
+        lines.append(("Note", f"{seen:,} of these rows are also among the training rows."))
     print(titled(lines))
 
 
 def _recorded_target(source: Source, table: Table) -> str:
     if source.target is None:
         raise ValueError("This model does not record its target column. Give --target.")
-    if source.are_columns_moved(table):
+    places = source.places_in(table)
+    if places and source.target not in places:
         raise ValueError(f"The table needs all {len(source.columns)} columns, the target too.")
-    return source.target
+    return places.get(source.target, source.target)
 
 
 def _with_truth(task: Task, known: list[str], truth: pl.Series) -> Task:

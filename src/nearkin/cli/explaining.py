@@ -28,7 +28,8 @@ def explain_row(model: TableModel, reading: ReadOptions, path: Path, row: int) -
         raise ValueError(f"--row {row} is past the table's {before:,} rows.")
     print(f"Row {row}: {explanation.headline()}\n")
     Console(width=250, highlight=False).print(_grid(explanation, Source.of(model)))
-    print("\nIn brackets: the column's part of the distance.", end=" ")
+    offsets = "; negative ones offset others" * bool((explanation._part_shares() < -0.005).any())
+    print(f"\nIn brackets: the column's part of the distance{offsets}.", end=" ")
     print("= marks rows tied for the last seats." if explanation.voters["tied"].any() else "")
     if explanation.unlisted:
         print(f"{explanation.unlisted:,} more tied rows are not listed.")
@@ -39,8 +40,8 @@ def _grid(explanation: Explanation, source: Source) -> Table:
     skipped = source.skipped
     rows = explanation.voters["row"].to_numpy()
     numbers = rows + np.searchsorted(skipped - np.arange(len(skipped)), rows, "right") + 1
-    parts = explanation.parts.to_numpy()
-    widest = np.sort(np.argsort(-parts.sum(axis=0), kind="stable")[:MOST_COLUMNS_SHOWN])
+    parts = explanation._part_shares()
+    widest = np.sort(np.argsort(-abs(parts).sum(axis=0), kind="stable")[:MOST_COLUMNS_SHOWN])
     names = [explanation.parts.columns[place] for place in widest]
     grid = Table(box=None, pad_edge=False)
     for name in ("row", "target", "vote", "distance", *names):
@@ -49,7 +50,7 @@ def _grid(explanation: Explanation, source: Source) -> Table:
     for place, (_, distance, share, target, is_tied) in enumerate(explanation.voters.iter_rows()):
         cells = (
             _cell(explanation.values[name][place])
-            + (f" ({part / distance:.0%})" if abs(part) > distance / 200 else "")
+            + (f" ({part:.0%})" if distance and abs(part) > 0.005 else "")
             for name, part in zip(names, parts[place, widest], strict=True)
         )
         number = f"{numbers[place]}{'=' * is_tied}"

@@ -35,7 +35,7 @@ def fit_table(
     as_json: bool,
 ) -> None:
     table = read_table(path, reading)
-    model = _fit(table, request)
+    model = _fit(table, request, reading)
     lines = _source_lines(model, table, is_task_given=request.task is not None)
     if not as_json:
         print(titled(lines), model.summary(), sep="\n", flush=True)
@@ -51,7 +51,7 @@ def fit_table(
         print_json(_facts(model, table))
 
 
-def _fit(table: Table, request: Request) -> TableModel:
+def _fit(table: Table, request: Request, reading: ReadOptions) -> TableModel:
     columns = table.cells.columns
     target = columns[-1] if request.target is None else table.column_name(request.target)
     rows = features_of(table, [target, request.group, *request.ignore])
@@ -72,7 +72,8 @@ def _fit(table: Table, request: Request) -> TableModel:
     # The file's decimal mark and date order settle what a later file leaves open.
     model._schema = model._schema.respelt(table.spelling)
     skipped = np.flatnonzero(~has_target.to_numpy())
-    model.source_ = Source(target, columns, table.has_header, skipped)._asdict()
+    declared = list(reading.missing), sorted(table.verbatim)
+    model.source_ = Source(target, columns, table.has_header, skipped, *declared)._asdict()
     return model
 
 

@@ -57,7 +57,7 @@ def make_map(
 
 def write_map(table: Table, points: Array, output: Path | None) -> None:
     axes = pl.DataFrame(points, list("xyz"[: points.shape[1]]), orient="row")
-    write_table([beside(table.cells, axes)], output)
+    write_table([beside(table.given, axes)], output, table.verbatim)
 
 
 def draw_map(table: Table, points: Array, title: str, color: str | None, path: Path) -> None:
@@ -70,7 +70,8 @@ def draw_map(table: Table, points: Array, title: str, color: str | None, path: P
     if color is not None:
         name = table.column_name(color)
         read = amounts_in if holds_amounts(table, name) else labels_in
-        values = read(table, name).to_numpy()
+        is_date = table.spelling(name).kind == "date"
+        values = (table.typed([name]).to_series() if is_date else read(table, name)).to_numpy()
         title += f"\ncoloured by {plain(name)}"
     figure = Figure((9, 7), layout="constrained")
     ax = figure.add_subplot(projection="3d" if points.shape[1] == 3 else None)

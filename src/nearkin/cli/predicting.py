@@ -45,7 +45,7 @@ def predict_table(
         values = model._schema.read(as_columns(model_features(model, table)), unseen)
         votes = model._votes(values, keep_shares=probabilities)
         added = _class_columns(model, votes) if has_classes else _amount_columns(votes, reach)
-        return beside(table.cells, pl.DataFrame(added))
+        return beside(table.given, pl.DataFrame(added))
 
     def batches() -> Iterator[pl.DataFrame]:
         with console.progress("Predicting", is_shown=output is not None) as advance:
@@ -58,8 +58,10 @@ def predict_table(
                 advance(share)
         console.say(f"Predicted {counted(rows, 'row')} of {path.name}: {', '.join(notes)}")
 
-    labels = ["prediction", Source.of(model).target or ""] if has_classes else []
-    write_table(batches(), output, labels)
+    source = Source.of(model)
+    labels = ["prediction", source.target or ""] if has_classes else []
+    categories = [name for name, kind in model.columns_.items() if kind == "category"]
+    write_table(batches(), output, [*labels, *categories, *source.text, *reading.text])
     warn_of_unseen(unseen)
 
 

@@ -17,7 +17,7 @@ from nearkin import plot
 from nearkin.files.atomic import replacing
 from nearkin.reduce.pca import PCA
 from nearkin.reduce.tsne.estimator import TSNE, usual_perplexity
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.tables.model import TableModel
 from nearkin.tables.wording import Line, listing
 
@@ -75,13 +75,15 @@ def _pictures(model: TableModel) -> Iterator[tuple[Callable[[Any], Any], str]]:
     rows = scattered(task.size, MOST_MAPPED)
     values, targets = task.values.take(rows), model._as_targets(task.targets[rows])
     tsne = TSNE(perplexity=usual_perplexity(len(rows)), metric=model._space.metric, random_state=0)
-    mapped = tsne.fit_transform(model._embedding.points(values))
+    points, seen = encoder.points(values), model._embedding.points(values)
+    is_flat = seen.shape[1] == 1 < points.shape[1]  # a map of one axis would be a bent line
+    mapped = tsne.fit_transform(points if is_flat else seen)
+    title = "The rows before their projection" if is_flat else "The rows as the model sees them"
     yield (
-        lambda ax: plot.embedding(mapped, targets, ax, "The rows as the model sees them"),
+        lambda ax: plot.embedding(mapped, targets, ax, title),
         f"A t-SNE map of {len(rows):,} training rows, coloured by the target. "
         "Near points are similar rows; gaps and sizes mean little.",
     )
-    points = encoder.points(values)
     if points.shape[1] > 2:
         pca = PCA(min(*points.shape, MOST_COMPONENTS)).fit(points)
         names = encoder.axis_names(model._schema.stored_order)

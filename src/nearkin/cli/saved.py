@@ -23,35 +23,38 @@ class Source(NamedTuple):
     columns: Sequence[str] = ()
     has_header: bool | None = None
     skipped: Array = np.empty(0, int)  # the rows without a target
+    missing: Sequence[str] = ()  # the words given to --missing
+    text: Sequence[str] = ()  # the columns given to --text
 
     @staticmethod
     def of(model: TableModel) -> "Source":
         return Source(**getattr(model, "source_", {}))
 
-    def are_columns_moved(self, table: Table) -> bool:
-        """Without a header, positions shift if the target is left out."""
-        return self.has_header is False and table.cells.width != len(self.columns)
+    def places_in(self, table: Table) -> dict[str, str]:
+        """Without a header, columns go by position. Return the name that each one has there."""
+        names = table.cells.columns
+        if not self.columns or (self.has_header and table.has_header):
+            return {}
+        if len(names) == len(self.columns):
+            return {} if table.has_header else dict(zip(self.columns, names, strict=True))
+        features = [name for name in self.columns if name != self.target]
+        if len(names) != len(features):
+            raise ValueError(
+                f"Columns go by position here, so the table needs {len(self.columns)} of them, "
+                f"or {len(features)} without the target; it has {len(names)}."
+            )
+        return dict(zip(features, names, strict=True))
 
 
 def load_model(path: Path, reading: ReadOptions, device: str) -> tuple[TableModel, ReadOptions]:
-    """Return the model, and options that expect a header if its training file had one."""
+    """Return the model, and options that expect the header and missing words of its own file."""
     model = load(path, device=device)
     if not isinstance(model, TableModel):
         raise ValueError(f"{path} holds a {type(model).__name__}, not a model from `nearkin fit`.")
-    if reading.header is None:
-        reading = replace(reading, header=Source.of(model).has_header)
-    return model, reading
+    source = Source.of(model)
+    header = source.has_header if reading.header is None else reading.header
+    return model, replace(reading, header=header, missing=(*source.missing, *reading.missing))
 
 
 def model_features(model: TableModel, table: Table) -> pl.DataFrame:
-    source, names = Source.of(model), table.cells.columns
-    if not source.are_columns_moved(table):
-        return features_for(model._schema, table)
-    trained = source.columns
-    features = [name for name in trained if name != source.target]
-    if len(names) != len(features):
-        raise ValueError(
-            f"The model knows its columns by position, so the table needs {len(trained)} of them, "
-            f"or {len(features)} without the target; it has {len(names)}."
-        )
-    return features_for(model._schema, table, dict(zip(features, names, strict=True)))
+    return features_for(model._schema, table, Source.of(model).places_in(table))

@@ -104,7 +104,7 @@ def _index_state(index: Index) -> State:
 
 def _restore_index(cls: Any, state: State) -> Any:
     options = {"device": state["device"], "n_jobs": state["n_jobs"], **state["options"]}
-    return cls.with_ids(state["rows"], state["ids"], state["next_id"], **options)
+    return cls._with_ids(state["rows"], state["ids"], state["next_id"], **options)
 
 
 def _tree_state(tree: Any) -> State:

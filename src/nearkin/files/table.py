@@ -22,6 +22,8 @@ class Table:
     ----------
     cells : polars.DataFrame
         The cells as typed, without padding. Empty cells and `ReadOptions.missing` words are null.
+    given : polars.DataFrame
+        The same with those words still in place, for writing the rows out again.
     description : str
         One line that says how the file was read.
     """
@@ -32,6 +34,7 @@ class Table:
         self._name = name
         self._grid = grid
         self._options = options
+        self.given = grid.cells
         self.cells = _without_words(grid.cells, options.missing)
         shape = f"{counted(self.cells.height, 'row')}, {counted(self.cells.width, 'column')}"
         self.description = f"{name}: {shape}; {', '.join(grid.notes)}"
@@ -69,7 +72,7 @@ class Table:
             try:
                 columns.append(self._values(name, (spellings or {}).get(name)).alias(name))
             except CellError as error:
-                raise self._explained(error) from None
+                raise self._explained(error, is_kind_fixed=name in (spellings or {})) from None
         return pl.DataFrame(columns)
 
     def spelling(self, name: str) -> Spelling:
@@ -135,7 +138,7 @@ class Table:
         has_commas = cells.str.contains(",", literal=True).any()
         return self._options.decimal if has_commas else "."
 
-    def _explained(self, error: CellError) -> ValueError:
+    def _explained(self, error: CellError, *, is_kind_fixed: bool = False) -> ValueError:
         value = repr(error.value[:60])
         remedy = {
             "decimal": "give --decimal . or --decimal ,",
@@ -143,8 +146,8 @@ class Table:
             "missing": f"correct it, or give --missing {value} or --text {error.column!r}",
             "text": f"correct it, or give --text {error.column!r}",
         }[error.setting]
-        if type(error) is CellError:
-            # The kind was fixed beforehand, so reading the column as text is no way out.
+        if type(error) is CellError or (is_kind_fixed and error.setting in ("missing", "text")):
+            # Reading the column as text is no way out.
             remedy = f"correct it, or give --missing {value}"
         where = f"{self.place(error.row)}, column {error.column!r}"
         return ValueError(f"{self._name}: {where}: {value} {error.reason}; {remedy}")

@@ -12,7 +12,7 @@ import polars.selectors as cs
 from nearkin.files.atomic import replacing
 
 FORMULA = r"^[=+\-@\t\r]"
-SIGNED_NUMBER = r"^[+-][0-9., ]*(?:[eE][+-]?[0-9]+)?%?$"
+SIGNED_NUMBER = r"^[+-]\p{Sc}?[0-9., ]*(?:[eE][+-]?[0-9]+)?[%\p{Sc}]?$"
 # Those that float64 gives back digit for digit, so not codes such as 007 or a card's number.
 PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?$"
 MOST_SHEET_ROWS, MOST_SHEET_COLUMNS, MOST_CELL_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -23,7 +23,8 @@ Batches = Iterable[pl.DataFrame]
 def write_table(batches: Batches, path: Path | None, labels: Collection[str] = ()) -> None:
     """Write to a file, whole or not at all, or as CSV to standard output.
 
-    In Parquet and xlsx, text that spells plain numbers is stored as numbers, except in `labels`.
+    In Parquet and xlsx, text that spells plain numbers is stored as numbers, except in the
+    columns that `labels` names, in any letter case.
     """
     if path is None:
         sys.stdout.flush()
@@ -31,7 +32,7 @@ def write_table(batches: Batches, path: Path | None, labels: Collection[str] = (
         return
     write = writer_for(path)
     with replacing(path) as file:
-        write(batches, file, labels)
+        write(batches, file, {label.casefold() for label in labels})
 
 
 def writer_for(path: Path) -> Callable[[Batches, BinaryIO, Collection[str]], None]:
@@ -77,12 +78,13 @@ def _flat(cells: pl.Series) -> pl.Series:
 
 def _write_parquet(batches: Batches, file: BinaryIO, labels: Collection[str]) -> None:
     """Polars cannot append, so batches wait on disk until the columns' types are known."""
-    words, fractions = set(labels), set()
+    words, fractions = set(), set()
     with tempfile.TemporaryDirectory() as folder:
         parts = []
         for number, batch in enumerate(batches):
             for column in batch:
-                if column.dtype != pl.String or not column.str.contains(PLAIN_NUMBER).all():
+                may_convert = column.dtype == pl.String and column.name.casefold() not in labels
+                if not (may_convert and column.str.contains(PLAIN_NUMBER).all()):
                     words.add(column.name)
                 elif column.str.contains("[.eE]").any():
                     fractions.add(column.name)
@@ -113,7 +115,9 @@ def _write_sheet(batches: Batches, file: BinaryIO, labels: Collection[str]) -> N
                 raise ValueError("The table is larger than a sheet. Write .csv or .parquet.")
             if not row:
                 sheet.write_row(0, 0, batch.columns)
-            columns = [_sheet_cells(_flat(column), column.name in labels) for column in batch]
+            columns = [
+                _sheet_cells(_flat(column), column.name.casefold() in labels) for column in batch
+            ]
             for cells in zip(*columns, strict=True):
                 row += 1
                 sheet.write_row(row, 0, cells)

@@ -10,7 +10,7 @@ from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import Norm
 
 BOOLEAN_NAMES = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
-SCIPY_NAMES = ("braycurtis", "canberra", "jensenshannon", *BOOLEAN_NAMES)
+SCIPY_NAMES = ("jensenshannon", *BOOLEAN_NAMES)
 
 
 class GeneralMetric(Metric):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, methods
-from nearkin._runtime.simd import fold_sum, splat
+from nearkin._runtime.jit import Array, frozen, kernel, methods
+from nearkin._runtime.simd import fold_max, fold_sum, larger, splat, store_first
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import EUCLIDEAN, STRANDS, Norm, strand_values
 
@@ -43,6 +43,19 @@ class MixedAxes(NamedTuple):
         return distance
 
 
+@kernel
+def _write_scaled(rows: Array, centre: Array, scales: Array, scaled: Array) -> float:
+    """Return the largest magnitude written."""
+    width, peaks = len(scales), splat(0.0, STRANDS)
+    for row in range(len(rows)):
+        for axis in range(0, width, STRANDS):
+            gaps = strand_values(rows[row], axis, width) - strand_values(centre, axis, width)
+            values = gaps * strand_values(scales, axis, width)
+            store_first(scaled[row], axis, values, width - axis)
+            peaks = larger(peaks, abs(values))
+    return fold_max(peaks)
+
+
 class WeightedMetric(Metric):
     """A norm of differences that are scaled axis by axis."""
 
@@ -56,8 +69,9 @@ class WeightedMetric(Metric):
         return super().largest_value(width) / max(1.0, self.scales.max())
 
     def coordinates(self, rows: Array) -> tuple[Array, float]:
-        scaled = (rows - self.centre) * self.scales
-        return frozen(scaled), 2 * EPSILON * float(max(scaled.max(), -scaled.min()))
+        scaled = np.empty(rows.shape)
+        peak = _write_scaled(frozen(rows), self.centre, self.scales, scaled)
+        return frozen(scaled), 2 * EPSILON * peak
 
 
 class MahalanobisMetric(Metric):

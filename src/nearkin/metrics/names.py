@@ -15,6 +15,7 @@ from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import SCIPY_NAMES, GeneralMetric, PrecomputedMetric
 from nearkin.metrics.linear import MahalanobisMetric, WeightedMetric, unit_diagonal
 from nearkin.metrics.norms import EUCLIDEAN, PresentEuclidean, SquaredEuclidean, minkowski_norm
+from nearkin.metrics.ratios import RatioMetric
 from nearkin.metrics.spread import centre_of, covariance_of
 
 MetricName: TypeAlias = str | Callable[..., float]
@@ -45,9 +46,12 @@ WITHOUT_PARAMETERS: dict[str, Callable[[], Metric]] = {
     "haversine": HaversineMetric,
     "hamming": HammingMetric,
     "jaccard": JaccardMetric,
+    "canberra": lambda: RatioMetric("canberra"),
+    "braycurtis": lambda: RatioMetric("braycurtis"),
     "nan_euclidean": NanEuclideanMetric,
     "precomputed": PrecomputedMetric,
 }
+WEIGHTED_BY_SCIPY = ("cosine", "correlation", "hamming", "jaccard", "canberra", "braycurtis")
 PLAIN: dict[object, Metric] = {  # by name and by power
     key: Metric(name, minkowski_norm(power))
     for name, power in POWERS.items()
@@ -79,7 +83,7 @@ def make_metric(name: MetricName, p: Any, params: Mapping[str, Any] | None, rows
     if name not in NAMES:
         raise ValueError(f"Unknown metric {name!r}. Use a callable or one of {', '.join(NAMES)}.")
     name = ALIASES.get(name, name)
-    if name in SCIPY_NAMES or (name in ("cosine", "correlation", "hamming", "jaccard") and given):
+    if name in SCIPY_NAMES or (name in WEIGHTED_BY_SCIPY and given):
         return _from_scipy(name, given, rows)
     if name in WITHOUT_PARAMETERS:
         metric = WITHOUT_PARAMETERS[name]()

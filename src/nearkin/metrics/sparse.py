@@ -56,8 +56,13 @@ class SparseNorm(NamedTuple):
         self, a: SparseRows, row_a: int, b: SparseRows, row_b: int, is_apart: bool
     ) -> float:
         """Measure two rows. `is_apart` says that they are known to share no column."""
+        if not self.needs_entries(a.scales[row_a], b.scales[row_b], is_apart):
+            return self.from_total(a.totals[row_a] + b.totals[row_b], 0)
         total, shared = merged_total(self.norm, a, row_a, b, row_b)
         return self.from_total(total, shared)
+
+    def needs_entries(self, scale_a: float, scale_b: float, is_apart: bool) -> bool:
+        return True
 
     def radius(self, distance: float) -> float:
         return distance
@@ -80,13 +85,9 @@ class SparseCosine(SparseNorm):
     def from_total(self, total: float, shared: int) -> float:
         return min(total / 2, 2.0) if shared else 1.0 * (total > 0)
 
-    def pair_distance(
-        self, a: SparseRows, row_a: int, b: SparseRows, row_b: int, is_apart: bool
-    ) -> float:
-        if is_apart:  # as most rows are from a rare word, and all of them tie
-            return self.from_total(a.totals[row_a] + b.totals[row_b], 0)
-        total, shared = merged_total(self.norm, a, row_a, b, row_b)
-        return self.from_total(total, shared)
+    def needs_entries(self, scale_a: float, scale_b: float, is_apart: bool) -> bool:
+        """Most rows are apart from a rare word, and all of those tie. So do zero vectors."""
+        return not is_apart and scale_a != 0 and scale_b != 0
 
     def radius(self, distance: float) -> float:
         return math.sqrt(2 * distance)

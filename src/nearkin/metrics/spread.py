@@ -12,14 +12,14 @@ BLOCK_VALUES = 1 << 21
 
 
 def _median(rows: Array) -> Array:
-    return np.median(rows.astype(np.float64), axis=0)
+    return np.sort(rows, axis=0)[len(rows) // 2].astype(np.float64)
 
 
 def centre_of(rows: Any) -> Array:
     """Find a point amid the rows, so that their offset costs coordinates no precision."""
     if hasattr(rows, "nnz"):
         return np.zeros(rows.shape[1])
-    return computed(call_or_delay(_median, rows[:: len(rows) // 256 + 1]))
+    return computed(call_or_delay(_median, rows[:: len(rows) // 64 + 1]))
 
 
 def _sums(rows: Array, centre: Array, is_full: bool) -> Array:

@@ -143,13 +143,13 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
-        self.index_.expect(self.n_samples_fit_, self.n_jobs)
+        self.index_._expect(self.n_samples_fit_, self.n_jobs)
         if X is None:
             return None
         # scikit-learn's check of column names costs more than a whole search for one row.
         if hasattr(X, "columns") or "feature_names_in_" in self.__dict__:
             check_columns(self, X, reset=False, ensure_2d=False)
-        return self.index_.accept(X, "X", type(self).__name__)
+        return self.index_._accept(X, "X", type(self).__name__)
 
     def _graph(self, found: Neighbourhoods, mode: str) -> Any:
         values = found.distances if mode == "distance" else np.ones(len(found.ids))
@@ -205,7 +205,7 @@ class KNeighborsMixin(NeighborsBase):
         """
         queries = self._queries(X)
         k = self._k(self.n_neighbors if n_neighbors is None else n_neighbors, X is None)
-        distances, ids = self.index_.nearest(queries, k)
+        distances, ids = self.index_._nearest(queries, k)
         return (distances, ids) if return_distance else ids
 
     def kneighbors_graph(
@@ -245,7 +245,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             An array for each query. Only the indices if `return_distance` is false.
         """
         queries = self._queries(X)
-        distances, ids = self.index_.lists_within(
+        distances, ids = self.index_._lists_within(
             queries, self.radius if radius is None else radius
         )
         return (distances, ids) if return_distance else ids
@@ -260,5 +260,5 @@ class RadiusNeighborsMixin(NeighborsBase):
         """Return `radius_neighbors` as a CSR matrix of ones or of distances."""
         queries = self._queries(X)
         check_choice("mode", mode, GRAPH_MODES)
-        found = self.index_.within(queries, self.radius if radius is None else radius)
+        found = self.index_._within(queries, self.radius if radius is None else radius)
         return self._graph(found, mode)

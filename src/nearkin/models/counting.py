@@ -64,7 +64,7 @@ class Booth:
     ) -> None:
         seats, noise = seats_needed(k, weights), index.metric.noise
         wanted = voters_wanted(seats, is_fair, noise)
-        self.search = index.single_search(wanted, 1 if is_fair else seats)
+        self.search = index._single_search(wanted, 1 if is_fair else seats)
         collector, steps = self.search.collector, self.search.steps
         slots = slice(wanted.slots)
         voters = Neighbourhoods.of(collector.distances[:, slots], collector.ids[:, slots])

@@ -107,7 +107,7 @@ class KVoting(KNeighborsMixin, SupervisedBase):
             return self._ballots
         electorate = self._shelf.get("electorate")
         if electorate is None:
-            electorate = electorate_of(self._ballots, self.index_.groups(), self._columns)
+            electorate = electorate_of(self._ballots, self.index_._groups(), self._columns)
             self._shelf["electorate"] = electorate
         return electorate
 
@@ -126,20 +126,20 @@ class KVoting(KNeighborsMixin, SupervisedBase):
 
         needed = seats_needed(k, self.weights) + (queries is None)
         most = TOTALS_AT_ONCE // self._columns
-        self.index_.visit(queries, needed, self.ties != "first", count, most)
+        self.index_._visit(queries, needed, self.ties != "first", count, most)
         return NO_IDS
 
     def _count(self, queries: Any, largest_k: int) -> Count:
         """Search once, for counts with any weighting and any k up to this one."""
         needed = largest_k + 1 + (queries is None)
-        voters = self.index_.gather(queries, needed, self.ties != "first")
+        voters = self.index_._gather(queries, needed, self.ties != "first")
         poll = self._poll(voters, np.arange(self.n_samples_fit_) if queries is None else NO_IDS)
         return Count(self._electorate(), poll, largest_k, self._columns)
 
     def _vote_once(self, queries: Any) -> tuple[Array, Array, Array] | None:
         if type(queries) is not np.ndarray or len(queries) != 1 or callable(self.weights):
             return None
-        if not self.index_.can_search_singly:
+        if not self.index_._can_search_singly:
             return None
         key = self.n_neighbors, self.weights, self.ties
         booth = self._shelf.borrow(key, self._booth)
@@ -164,7 +164,7 @@ class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
         at_once = min(RADIUS_QUERIES_AT_ONCE, TOTALS_AT_ONCE // self._columns)
         for span in spans(rows.shape[0], at_once):
             places = np.arange(span.start, span.stop)
-            voters = self.index_.within(rows[span], self.radius)
+            voters = self.index_._within(rows[span], self.radius)
             voters = voters.without(places) if queries is None else voters
             weights = radius_weights(self.weights, voters, self.radius, self.index_.metric.noise)
             poll = Poll(voters, NO_IDS, 0.0, 0.0)

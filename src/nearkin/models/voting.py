@@ -11,8 +11,8 @@ import numpy as np
 from nearkin._runtime.jit import Array, helper, kernel, methods, signed, unsigned
 from nearkin._runtime.simd import opaque, peek, smaller
 from nearkin.search.collectors import NO_ID, tie_reach
+from nearkin.search.counting_sort import order_by
 from nearkin.search.neighbourhoods import Neighbourhoods
-from nearkin.search.rosters import order_by
 
 VOTE_TOLERANCE = 1e-11  # relative; weights inherit the rounding of distances that count as tied
 

@@ -23,7 +23,7 @@ from nearkin.plot.style import (
     legend,
     marker,
 )
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.tables.model import TableModel
 from nearkin.tables.names import Names
 

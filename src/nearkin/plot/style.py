@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from matplotlib import colormaps, font_manager
+from matplotlib import colormaps, dates, font_manager
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
@@ -33,7 +33,9 @@ def fonts() -> list[str]:
 
 def axes_or_new(ax: Any, **options: Any) -> Any:
     if ax is None:
-        from matplotlib import pyplot  # chooses a backend, which a caller with axes may not want
+        from matplotlib import (
+            pyplot,
+        )  # chooses a backend, which a caller with axes may not want
 
         ax = pyplot.figure(layout="constrained").add_subplot(**options)
     return ax
@@ -91,12 +93,17 @@ def dots(ax: Any, points: Array, color: Any = None) -> list[tuple[Any, str]]:
     values = np.asarray(color)
     if values.shape != (len(points),):
         raise ValueError(f"color must hold one value for each of the {len(points)} points.")
-    if values.dtype.kind in "iuf" and len(np.unique(values)) > len(PALETTE):
+    if values.dtype.kind in "iufM" and len(np.unique(values)) > len(PALETTE):
+        are_dates, calendar = values.dtype.kind == "M", cast(Any, dates)  # which has no types
+        values = calendar.date2num(values) if are_dates else values
         low, high = np.nanquantile(values, [0.01, 0.99])
         shades = colormaps["viridis"].with_extremes(bad=FAINT)
         drawn = _scatter(ax, points, values, cmap=shades, vmin=low, vmax=high, plotnonfinite=True)
         bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.8, pad=0.12 if ax.name == "3d" else 0.03)
         bar.solids.set_alpha(1)
+        if are_dates:
+            bar.locator = calendar.AutoDateLocator()
+            bar.formatter = calendar.AutoDateFormatter(bar.locator)
         return []
     named = ("(missing)" if _is_missing(value) else value for value in values.tolist())
     classes, codes = number_labels(np.fromiter(named, object))

@@ -1,7 +1,7 @@
 """The principal axes of a set of rows, by a solver that suits its shape."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,13 +15,14 @@ from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpair
 from nearkin.reduce.products import Moments
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
 from nearkin.search.copies import group_rows
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.search.survey import largest_magnitude
-from nearkin.search.validation import as_dense_rows
+from nearkin.search.validation import as_dense_rows, is_sparse
 
 MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never formed
 MOST_FOR_FLOAT64 = 8  # columns, which fit one register either way
 FLOAT32_RESOLUTION = 1e-4  # the least share of the widest axis's variance that shows well
+LEAST_FLOAT32_SQUARE = 1e-25  # on average; those of the narrow axes are still far from underflow
 FEWEST_PASSES, MOST_PASSES = 8, 20
 BLOCK_VALUES = 1 << 22
 
@@ -61,26 +62,44 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
     Products square the rows' condition. If `is_careful`, axes too narrow to show in them are found
     again in higher precision.
     """
-    if is_lazy(rows):
+    is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
+    if is_dense and (quick := _if_in_range(partial(_by_few_passes, rows, count, n_jobs), rows)):
+        return quick
+    is_large = size > (MOST_FOR_GRAM if is_dense else MOST_FOR_DIRECT // 4)
+    if is_large and count < size // 4 and not is_lazy(rows):
+        return _by_iteration(rows, count, n_jobs)
+    if is_sparse(rows) and size < rows.shape[1]:
+        return _of_wide_sparse(rows, count, n_jobs)
+    if not is_dense:
         found = axes_of(moments_of(rows, n_jobs), count)
         return _refined(found, rows, count) if is_careful else found
-    is_dense, size = isinstance(rows, np.ndarray), min(rows.shape)
-    if is_dense and (quick := _by_few_passes(rows, count, n_jobs)):
-        return quick
-    if count < size // 4 and size > (MOST_FOR_GRAM if is_dense else MOST_FOR_DIRECT // 4):
-        return _by_iteration(rows, count, n_jobs)
-    if not is_dense:
-        return _of_sparse(rows, count, n_jobs)
     solve = _of_tall if len(rows) >= rows.shape[1] else _of_wide
     if rows.dtype == np.float32 and _suits_float32(rows, count if is_careful else 1):
-        found = solve(rows, count, np.float32, n_jobs)
-        if not is_careful or _is_resolved(found, len(rows), FLOAT32_RESOLUTION):
-            return found
+        quick = _if_in_range(partial(solve, rows, count, np.float32, n_jobs), rows)
+        if quick and (not is_careful or _is_resolved(quick, len(rows), FLOAT32_RESOLUTION)):
+            return quick
     # All pairs cost no more than a quarter of them, and refining needs all.
     found = solve(
         rows, size if solve is _of_tall and count >= size // 4 else count, np.float64, n_jobs
     )
     return _refined(found, rows, count) if is_careful else found.widest(count)
+
+
+def _if_in_range(solve: Callable[[], Axes | None], rows: Array) -> Axes | None:
+    """Return None if float32 rows have products that only float64 can hold."""
+    if rows.dtype != np.float32:
+        return solve()
+    with suppress(OverflowError):
+        if (found := solve()) and found.total > rows.size * LEAST_FLOAT32_SQUARE:
+            return found
+    return None
+
+
+def check_underflow(found: Axes, rows: Any, n_jobs: int | None) -> None:
+    if found.total < 1e-250 and 0 < (peak := largest_magnitude(rows, "X", False, n_jobs)) < 1e-140:
+        raise ValueError(
+            f"X holds no magnitude above {peak:.3g}, so variances underflow. Rescale the data."
+        )
 
 
 def _suits_float32(rows: Array, count: int) -> bool:
@@ -111,7 +130,7 @@ def _is_resolved(found: Axes, length: int, resolution: float) -> bool:
 def _refined(found: Axes, rows: Any, count: int) -> Axes:
     """If need be, find the narrow axes again, from the rows' coordinates along those alone."""
     width = rows.shape[1]
-    if _is_resolved(found.widest(count), len(rows), 1e-11):
+    if _is_resolved(found.widest(count), rows.shape[0], 1e-11):
         return found.widest(count)
     if found.moments is None:  # few rows; singular values square nothing
         _, lengths, axes = np.linalg.svd(rows - found.mean, full_matrices=False)
@@ -191,15 +210,13 @@ def _unit_rows(axes: Array, squares: Array) -> Array:
     return np.linalg.qr(axes.T)[0].T
 
 
-def _of_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
-    """Go dense: a block of rows at a time or, with few rows, just the columns in use."""
-    if rows.shape[0] < rows.shape[1]:
-        used = np.union1d(rows.indices, np.arange(rows.shape[0]))
-        found = principal_axes(rows[:, used].toarray(), count, n_jobs)
-        mean, axes = np.zeros(rows.shape[1]), np.zeros((count, rows.shape[1]))
-        mean[used], axes[:, used] = found.mean, found.axes
-        return Axes(mean, axes, found.squares, found.total)
-    return axes_of(moments_of(rows, n_jobs), count)
+def _of_wide_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:
+    """Make just the columns in use dense."""
+    used = np.union1d(rows.indices, np.arange(rows.shape[0]))
+    found = principal_axes(rows[:, used].toarray(), count, n_jobs)
+    mean, axes = np.zeros(rows.shape[1]), np.zeros((count, rows.shape[1]))
+    mean[used], axes[:, used] = found.mean, found.axes
+    return Axes(mean, axes, found.squares, found.total)
 
 
 def moments_of(rows: Any, n_jobs: int | None) -> Moments:

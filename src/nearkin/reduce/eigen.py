@@ -1,24 +1,17 @@
 """The largest eigenvalues of a positive semi-definite matrix, and their vectors."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
-from threadpoolctl import ThreadpoolController
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
 from nearkin._runtime.jit import Array
+from nearkin.reduce.blas import ONE_THREAD, threads_for
 
 MOST_FOR_DIRECT = 1_500  # above this size, a few pairs are found by iteration
-MOST_FOR_ONE_THREAD = 1_000
 MOST_FOR_NUMPY = 24  # whose call costs less, and starts no threads at this size
-
-
-@functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tuple[Array, Array]:
@@ -49,8 +42,7 @@ def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:
     """Return the `count` largest pairs or more, in ascending order."""
     size = len(matrix)
     few = (size - count, size - 1) if count < size // 4 else None
-    # BLAS gains little from threads here, and they would spin through the work that follows.
-    with _blas().limit(limits=1 if size <= MOST_FOR_ONE_THREAD else None):
+    with threads_for(size):
         values, vectors = linalg.eigh(
             matrix, subset_by_index=few, driver="evr" if few else "evd", check_finite=False
         )
@@ -82,7 +74,7 @@ def try_blocks(
     block = np.random.default_rng(0).normal(size=(width, size))
     basis, images = np.empty((2, passes * width, size))  # a row for each vector
     within, known, worst = np.zeros((len(basis), len(basis))), 0, np.inf
-    with _blas().limit(limits=1 if is_threaded or size <= MOST_FOR_ONE_THREAD else None):
+    with ONE_THREAD if is_threaded else threads_for(size):
         for done in range(1, passes + 1):
             block = _orthonormal(block, basis[:known])
             new = slice(known, known := known + len(block))
@@ -123,6 +115,8 @@ def _orthonormal(block: Array, basis: Array) -> Array:
 def _by_lanczos(matrix: Any, count: int) -> tuple[Array, Array]:
     """Iteration can miss copies of a repeated value, so look again beside what it has found."""
     size, rng = matrix.shape[0], np.random.default_rng(0)
+    unit = abs(matrix @ rng.normal(size=size)).max() or 1.0  # ARPACK cannot resolve tiny values
+    matrix = aslinearoperator(matrix) / unit
     values, vectors = eigsh(matrix, count, v0=rng.normal(size=size), tol=1e-10)
     while True:
 
@@ -136,6 +130,6 @@ def _by_lanczos(matrix: Any, count: int) -> tuple[Array, Array]:
         least = values.argmin()
         if value[0] - values.max() <= values[least] + 1e-6 * values.max():
             order = np.argsort(-values)
-            return values[order].clip(0), vectors[:, order]
+            return unit * values[order].clip(0), vectors[:, order]
         value, vector = eigsh(rest, 1, which="LA", v0=vector[:, 0], tol=1e-12)
         values[least], vectors[:, least] = value[0] - values.max(), vector[:, 0]

@@ -20,6 +20,7 @@ from nearkin.reduce.axes import (
     MOST_FOR_GRAM,
     Axes,
     axes_of,
+    check_underflow,
     moments_of,
     naming_bad_values,
     principal_axes,
@@ -27,7 +28,7 @@ from nearkin.reduce.axes import (
 from nearkin.reduce.products import Moments, project
 from nearkin.reduce.scatter import centre_full_columns
 from nearkin.search.survey import largest_magnitude
-from nearkin.search.validation import as_dense_rows, as_loose_rows, check_shape
+from nearkin.search.validation import as_dense_rows, as_loose_rows, as_rows, check_shape, is_sparse
 
 MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` follows
 
@@ -90,11 +91,12 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         """Find the components of X, an array, a sparse matrix or a Dask array."""
         rows, dtype = self._rows(X)
         if is_lazy(rows) and rows.shape[1] > min(len(rows), MOST_FOR_GRAM):
-            rows = as_loose_rows(rows.compute(), "X")
+            rows = self._rows(rows.compute())[0]
         count = self._count_to_find(*rows.shape)
         is_careful = not self._share()  # a share of the variance never needs the narrowest axes
         with naming_bad_values(rows, self.n_jobs):
             found = principal_axes(rows, count, self.n_jobs, is_careful=is_careful)
+        check_underflow(found, rows, self.n_jobs)
         if rows.shape[1] > MOST_COLUMNS_KEPT:
             found = found._replace(moments=None)
         self._keep(X, found, rows.shape[0], dtype)
@@ -119,6 +121,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             width = rows.shape[1]
             wanted = int(self.n_components) if isinstance(self.n_components, Integral) else 0
             found = axes_of(moments, self._count_to_find(max(moments.rows, wanted), width))
+        check_underflow(found, rows, self.n_jobs)
         self._keep(X, found, moments.rows, dtype)
         return self
 
@@ -148,7 +151,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             check_shape(given.shape, "X", np.inf)
             rows = given
         else:
-            rows = as_loose_rows(given, "X")
+            rows = (as_rows if is_sparse(given) else as_loose_rows)(given, "X")
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
 
     def _share(self) -> float:
@@ -200,7 +203,8 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
     def _project(self, rows: Any, dtype: Any) -> Array:
         matrix = self.components_.T.astype(np.float64)
         if self.whiten:
-            spreads = np.sqrt(self.explained_variance_, dtype=np.float64)
+            # In float32, variances leave the range long before their roots do.
+            spreads = self.singular_values_.astype(np.float64) / max(self.n_samples_ - 1, 1) ** 0.5
             # Rounding alone must not be blown up to variance 1.
             floor = spreads.max(initial=0) * len(matrix) * np.finfo(np.float64).eps
             matrix /= np.where(spreads > floor, spreads, np.inf)

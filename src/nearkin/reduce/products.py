@@ -27,7 +27,7 @@ from nearkin._runtime.simd import (
     store_first,
 )
 from nearkin.search.forms import native
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 
 BLOCK_ROWS = 32 * TILE_ROWS  # so few products add up in float32 with little loss
 DOUBLE_BYTES = 2 * REGISTER_BYTES

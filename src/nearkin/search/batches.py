@@ -21,7 +21,7 @@ from nearkin.search.collectors import (
     write_within,
 )
 from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.search.segment import Segment
 from nearkin.search.sharing import SLOTS_PER_BATCH, Result, run_batches, search_batch
 

@@ -1,6 +1,7 @@
-"""Finding the rows that are copies of each other, bit for bit."""
+"""Finding the rows that are copies of each other: bit for bit, but for the sign of zero."""
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 HALF = np.uint64(32)
 FEW_WORDS = 8  # a loop in vectors would not earn back its set-up
 WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+FLOAT_SIGNS = {8: -(2**63), 4: -(2**63) | 2**31, 2: -(2**63) | 2**47 | 2**31 | 2**15}  # by size
 HASHES_AHEAD = 64
 FEWEST_TO_GROUP = 64  # rows
 COPIES_WORTH_GROUPING = 2  # other copies of the average row
@@ -27,39 +29,74 @@ class Copies(NamedTuple):
     firsts: Array  # each group's first row
 
 
+class Words(NamedTuple):
+    """Rows as unsigned integers, each of which holds one value or several."""
+
+    cells: Array
+    width: int  # of a row's words, those that count
+    magnitudes: int  # has every bit but the signs of floats
+
+    @staticmethod
+    def of(rows: Array, most: int = sys.maxsize) -> "Words":
+        cells = rows.view(WORDS[rows.itemsize])
+        if rows.strides[1] == rows.itemsize and rows.shape[1] * rows.itemsize % 8 == 0:
+            whole = rows.view(np.uint64)
+            cells = whole if whole.flags.aligned else cells
+        signs = FLOAT_SIGNS[rows.itemsize] if rows.dtype.kind == "f" else 0
+        return Words(frozen(cells), min(cells.shape[1], most), ~signs)
+
+
+class SparseWords(NamedTuple):
+    starts: Array
+    columns: Array
+    words: Array
+
+    @staticmethod
+    def of(rows: Any) -> "SparseWords":
+        return SparseWords(rows.indptr, rows.indices, rows.data.view(WORDS[rows.data.itemsize]))
+
+
 @helper
 def _mixed(word: int, column: int) -> Any:
-    mixed = (np.uint64(word) + np.uint64(column + 1) * MIXER) * MIXER
+    """Fold before multiplying, which only carries upward: floats often differ in top bits alone."""
+    mixed = np.uint64(word) + np.uint64(column + 1) * MIXER
+    mixed = (mixed ^ mixed >> HALF) * MIXER
     return mixed ^ mixed >> HALF
 
 
 @helper
-def _hash(words: Array, row: int, width: int) -> int:
-    """Hash a row's first words. None waits for the one before, so a long loop runs in vectors."""
+def _word(words: Words, row: int, column: int) -> Any:
+    """Read a word, less the sign of any zero. Only other magnitudes carry into their sign's bit."""
+    word, low = np.uint64(words.cells[unsigned(row), unsigned(column)]), np.uint64(words.magnitudes)
+    return word & ((word & low) + low | low)
+
+
+@helper
+def _hash(words: Words, row: int) -> int:
+    """No word waits for the one before, so a long loop runs in vectors."""
     total, column = np.uint64(0), signed(0)
-    while column < width % FEW_WORDS:
-        total += _mixed(words[unsigned(row), unsigned(column)], column)
+    while column < words.width % FEW_WORDS:
+        total += _mixed(_word(words, row, column), column)
         column = opaque(column + 1)
-    for later in range(column, width):
-        total += _mixed(words[unsigned(row), unsigned(later)], later)
+    for later in range(column, words.width):
+        total += _mixed(_word(words, row, later), later)
     return signed(total * MIXER >> HALF)
 
 
 @helper
-def _differ(words: Array, row: int, other: int, width: int) -> bool:
-    first, second = words[unsigned(row)], words[unsigned(other)]
+def _differ(words: Words, row: int, other: int) -> bool:
     differences, column = np.uint64(0), signed(0)
-    while column < width % FEW_WORDS:
-        differences |= peek(first, column) ^ peek(second, column)
+    while column < words.width % FEW_WORDS:
+        differences |= _word(words, row, column) ^ _word(words, other, column)
         column = opaque(column + 1)
-    for later in range(column, width):
-        differences |= peek(first, later) ^ peek(second, later)
+    for later in range(column, words.width):
+        differences |= _word(words, row, later) ^ _word(words, other, later)
     return differences != 0
 
 
 @kernel
 def _number_rows(
-    words: Array, width: int, rows: Array, table: Array, copies: Copies, done: int, distinct: int
+    words: Words, rows: Array, table: Array, copies: Copies, done: int, distinct: int
 ) -> tuple[int, int]:
     """Go on numbering these rows until the table is half full. It holds a hash and a group.
 
@@ -70,14 +107,13 @@ def _number_rows(
     while done < len(rows) and 2 * distinct < last:
         count = min(HASHES_AHEAD, len(rows) - done)
         for member in range(count):
-            hashes[member] = _hash(words, peek(rows, done + member), width)
+            hashes[member] = _hash(words, peek(rows, done + member))
             prefetch(table, hashes[member] & last)
         for member in range(count):
             row, slot = peek(rows, done + member), unsigned(hashes[member] & last)
             mark = hashes[member] << 31
             while table[slot] >= 0 and (
-                (table[slot] ^ mark) >> 31
-                or _differ(words, row, peek(firsts, table[slot] ^ mark), width)
+                (table[slot] ^ mark) >> 31 or _differ(words, row, peek(firsts, table[slot] ^ mark))
             ):
                 slot = unsigned((signed(slot) + 1) & last)
             if table[slot] < 0:
@@ -89,68 +125,74 @@ def _number_rows(
 
 
 @kernel
-def _refill(table: Array, larger: Array) -> None:
+def _refill(table: Array, grown: Array) -> None:
     for entry in table:
         if entry >= 0:
             slot = entry >> 31
-            while larger[slot & (len(larger) - 1)] >= 0:
+            while grown[slot & (len(grown) - 1)] >= 0:
                 slot += 1
-            larger[slot & (len(larger) - 1)] = entry
+            grown[slot & (len(grown) - 1)] = entry
 
 
-def _group(words: Array, width: int, rows: Array, groups: Array) -> Array:
-    """Write the groups of some rows, by their first words, and return each group's first row."""
+def _group(words: Words, rows: Array, groups: Array) -> Array:
+    """Write the groups of some rows, and return each group's first row."""
     copies = Copies(groups, np.empty(len(rows), np.int32))
     table = np.full(4 << max(min(len(rows), 1 << 12), HASHES_AHEAD).bit_length(), -1)
-    done, distinct = _number_rows(words, width, rows, table, copies, 0, 0)
+    done, distinct = _number_rows(words, rows, table, copies, 0, 0)
     while done < len(rows):
         full, table = table, np.full(4 * len(table), -1)
         _refill(full, table)
-        done, distinct = _number_rows(words, width, rows, table, copies, done, distinct)
+        done, distinct = _number_rows(words, rows, table, copies, done, distinct)
     return copies.firsts[:distinct]
 
 
-def _as_words(rows: Array) -> Array:
-    if rows.strides[1] == rows.itemsize and rows.shape[1] * rows.itemsize % 8 == 0:
-        words = rows.view(np.uint64)
-        if words.flags.aligned:
-            return frozen(words)
-    return frozen(rows.view(WORDS[rows.itemsize]))
+@kernel
+def _hash_sparse(matrix: SparseWords, rows: Array, hashes: Array) -> None:
+    for place, row in enumerate(rows):
+        total = np.uint64(0)
+        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+            total += _mixed(peek(matrix.words, entry), peek(matrix.columns, entry))
+        hashes[place] = total
 
 
 @kernel
-def _hash_sparse(starts: Array, columns: Array, words: Array, hashes: Array) -> None:
-    for row in range(len(hashes)):
-        total = np.uint64(0)
-        for entry in range(starts[row], starts[row + 1]):
-            total += _mixed(words[entry], columns[entry])
-        hashes[row] = total
+def _part_strays(matrix: SparseWords, copies: Copies, labels: Array) -> None:
+    """Label each row with its group's first row or, if the two only hash alike, with itself."""
+    starts, columns, words = matrix
+    for row in range(len(labels)):
+        first = peek(copies.firsts, copies.groups[row])
+        start, length = starts[row], starts[row + 1] - starts[row]
+        shift, differs = starts[first] - start, starts[first + 1] - starts[first] != length
+        for entry in range(start, start + length * (not differs)):
+            differs |= peek(words, entry) != peek(words, entry + shift)
+            differs |= peek(columns, entry) != peek(columns, entry + shift)
+        labels[row] = row if differs else first
 
 
-def _fingerprints(rows: Any) -> Array:
-    """Return a column in which sparse rows that are copies have the same number."""
-    hashes = np.empty(rows.shape[0], np.uint64)
-    _hash_sparse(rows.indptr, rows.indices, rows.data.view(WORDS[rows.data.itemsize]), hashes)
+def _fingerprints(matrix: SparseWords, rows: Array) -> Array:
+    """Return a column in which those of these rows that are copies have the same number."""
+    hashes = np.empty(len(rows), np.uint64)
+    _hash_sparse(matrix, rows, hashes)
     return hashes[:, None]
+
+
+def _group_sparse(matrix: SparseWords) -> Copies:
+    count = len(matrix.starts) - 1
+    by_hash = group_rows(_fingerprints(matrix, np.arange(count, dtype=np.int32)))
+    labels = np.empty(count, np.int64)
+    _part_strays(matrix, by_hash, labels)
+    return group_rows(labels[:, None])
 
 
 def group_rows(rows: Any, n_jobs: int | None = 1) -> Copies:
     """Each thread groups a part of the rows, and then the parts' first rows are grouped."""
     if not isinstance(rows, np.ndarray):
-        marks = _fingerprints(rows)
-        groups, firsts = group_rows(marks)
-        differs = np.diff((rows != rows[firsts[groups]]).indptr) > 0  # these then stand alone
-        return group_rows(
-            np.column_stack([marks, differs * np.arange(len(marks), dtype=np.uint64)])
-        )
-    words = _as_words(rows)
-    count, width = words.shape
+        return _group_sparse(SparseWords.of(rows))
+    words, count = Words.of(rows), len(rows)
     tasks = min((rows.nbytes + 16 * count) // BYTES_PER_TASK, thread_count(n_jobs))
     groups, parts = np.empty(count, np.int32), spans(count, -(-count // max(tasks, 1)))
     found = run_all(
-        lambda part: _group(
-            words, width, np.arange(part.start, part.stop, dtype=np.int32), groups[part]
-        ),
+        lambda part: _group(words, np.arange(part.start, part.stop, dtype=np.int32), groups[part]),
         parts,
         n_jobs,
     )
@@ -158,7 +200,7 @@ def group_rows(rows: Any, n_jobs: int | None = 1) -> Copies:
         return Copies(groups, found[0])
     leaders = np.concatenate(found)
     merged = np.empty_like(leaders)
-    copies = Copies(groups, _group(words, width, leaders, merged))
+    copies = Copies(groups, _group(words, leaders, merged))
     for part, earlier in zip(parts[1:], found, strict=False):
         merged = merged[len(earlier) :]
         _renumber(groups[part], merged)
@@ -174,8 +216,9 @@ def _renumber(groups: Array, numbers: Array) -> None:
 @kernel
 def _draw_rows(count: int, rows: Array) -> int:
     """Pick ascending rows, and count them. Gaps are random, since copies often stand together."""
-    row, mean_gap = -1, count / len(rows)
+    row = -1
     for place in range(len(rows)):
+        mean_gap = max((count - row) / (len(rows) - place + 1), 1.0)  # so as to reach the end
         share = ((_mixed(_mixed(0, place), 0) >> HALF) + 0.5) / 2.0**32
         row += 1 + int(-math.log(share) * (mean_gap - 0.5))
         if row >= count:
@@ -185,18 +228,17 @@ def _draw_rows(count: int, rows: Array) -> int:
 
 
 @kernel
-def _has_twins(words: Array, size: int) -> bool:
-    """Tell whether any two of a sample of the rows begin alike."""
+def _has_twins(words: Words, size: int) -> bool:
+    """Tell whether any two of a sample of the rows are alike."""
     rows, table = stack_array(SMALL_SAMPLE, np.int32), stack_array(SMALL_TABLE, np.int64)
     copies = Copies(stack_array(SMALL_SAMPLE, np.int32), stack_array(SMALL_SAMPLE, np.int32))
-    drawn, slots = _draw_rows(len(words), rows[:size]), 2 * HASHES_AHEAD
+    drawn, slots = _draw_rows(len(words.cells), rows[:size]), 2 * HASHES_AHEAD
     while slots < 4 * drawn:
         slots *= 2
     for slot in range(slots):
         table[slot] = -1
-    width = min(words.shape[1], FEW_WORDS)
     none = signed(0)
-    return _number_rows(words, width, rows[:drawn], table[:slots], copies, none, none)[1] < drawn
+    return _number_rows(words, rows[:drawn], table[:slots], copies, none, none)[1] < drawn
 
 
 def group_copies(rows: Any, n_jobs: int | None) -> Copies | None:
@@ -204,14 +246,16 @@ def group_copies(rows: Any, n_jobs: int | None) -> Copies | None:
     count = rows.shape[0]
     if count < FEWEST_TO_GROUP:
         return None
-    size = 4 * math.isqrt(count)
-    words = _as_words(rows if isinstance(rows, np.ndarray) else _fingerprints(rows))
-    if size <= SMALL_SAMPLE and not _has_twins(words, size):
+    size, is_dense = 4 * math.isqrt(count), isinstance(rows, np.ndarray)
+    if is_dense and size <= SMALL_SAMPLE and not _has_twins(Words.of(rows, FEW_WORDS), size):
         return None
     places = np.empty(size, np.int32)
     places = places[: _draw_rows(count, places)]
     groups = np.empty_like(places)
-    _group(words, words.shape[1], places, groups)
+    if is_dense:
+        _group(Words.of(rows), places, groups)
+    else:
+        groups = group_rows(_fingerprints(SparseWords.of(rows), places)).groups
     sizes = np.bincount(groups)
     if is_mapped(rows) and len(sizes) > len(places) / 8:  # the distinct rows would go into memory
         return None

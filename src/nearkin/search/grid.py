@@ -34,7 +34,7 @@ from nearkin.metrics.norms import (
 )
 from nearkin.search.forms import native
 from nearkin.search.mapping import is_mapped
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.search.screens import QUERY_SPACING, ChebyshevGrid, EuclideanGrid, ManhattanGrid
 
 SCREENS: dict[type, tuple[Any, Any]] = {

@@ -85,7 +85,7 @@ class Index(Searchable):
         check_scale(peak, self.metric)
 
     @classmethod
-    def with_ids(cls, X: Any, ids: Array, next_id: int, **options: Any) -> Self:
+    def _with_ids(cls, X: Any, ids: Array, next_id: int, **options: Any) -> Self:
         """Rebuild an index from which rows had been removed."""
         index = cls(X, **options)
         index._store.renumber(ids, next_id)
@@ -116,7 +116,7 @@ class Index(Searchable):
     def add(self, X: Any) -> Array:
         if isinstance(self.metric, PrecomputedMetric):
             raise ValueError("Rows cannot be added to an index of precomputed distances.")
-        rows = self.accept(X, "X")
+        rows = self._accept(X, "X")
         return self._store.add(np.array(rows) if is_mapped(rows) else rows)
 
     def remove(self, ids: ArrayLike) -> None:
@@ -129,7 +129,7 @@ class Index(Searchable):
     def _threads(self) -> int | None:
         return self._store.n_jobs
 
-    def expect(self, rows: int, n_jobs: int | None) -> None:
+    def _expect(self, rows: int, n_jobs: int | None) -> None:
         store = self._store
         if store.count != rows or store.next_id != rows:
             raise ValueError(CHANGED_FROM_OUTSIDE)
@@ -137,9 +137,9 @@ class Index(Searchable):
             check_n_jobs(n_jobs)
             store.n_jobs = n_jobs
 
-    def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
+    def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
         if type(queries) is np.ndarray and len(queries) == 1 and self._store.is_planned:
-            search = self._store.shelf.borrow(k, lambda: self.single_search(Wanted(k, k), k))
+            search = self._store.shelf.borrow(k, lambda: self._single_search(Wanted(k, k), k))
             search.run(queries)
             found = search.collector.distances[:, :k].copy(), search.collector.ids[:, :k].copy()
             self._store.shelf[k] = search
@@ -148,10 +148,10 @@ class Index(Searchable):
         rows = self._or_rows(queries, k + (queries is None))
         return self._store.searcher(rows, k).nearest(rows, k, own_ids)
 
-    def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
+    def _within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         return joined(self._batches_within(queries, radius), self._threads)
 
-    def lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
+    def _lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
         return split_all(self._batches_within(queries, radius), self._threads)
 
     def _batches_within(self, queries: Any, radius: ArrayLike) -> Batches:
@@ -163,24 +163,24 @@ class Index(Searchable):
         ids = self.ids
         return [(places, found.without(ids[places])) for places, found in batches]
 
-    def count_within(self, queries: Any, radius: ArrayLike) -> Array:
+    def _count_within(self, queries: Any, radius: ArrayLike) -> Array:
         radii = as_radii(radius, queries.shape[0])
         return self._store.searcher(queries, USUAL_K).count_within(queries, radii)
 
-    def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
+    def _visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         rows = self._or_rows(queries, min(k, len(self)))
         self._store.searcher(rows, k).visit(rows, k, with_ties, use, most)
 
     @property
-    def can_search_singly(self) -> bool:
+    def _can_search_singly(self) -> bool:
         return self._store.is_planned
 
-    def single_search(self, wanted: Wanted, copies: int) -> SingleSearch:
+    def _single_search(self, wanted: Wanted, copies: int) -> SingleSearch:
         """Prepare for one dense query at a time, until rows are added or removed."""
         query = np.zeros((1, self.n_features))
         return SingleSearch(self._store.searcher(query, wanted.k), query, wanted, copies)
 
-    def groups(self) -> Array | None:
+    def _groups(self) -> Array | None:
         return self._store.groups()
 
     def _or_rows(self, queries: Any, needed: int = 0) -> Any:

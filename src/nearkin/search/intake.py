@@ -17,6 +17,7 @@ from nearkin.search.forms import (
 from nearkin.search.mapping import is_mapped
 from nearkin.search.survey import checked_peak, largest_magnitude, survey
 from nearkin.search.transposing import assign
+from nearkin.search.validation import canonical_copy
 
 
 def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies | None, float]:
@@ -26,7 +27,9 @@ def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies
     """
     allows_nan, may_group = metric == "nan_euclidean", metric != "precomputed"
     is_dense, peak = type(given) is np.ndarray, None
-    if is_dense and not given.flags.c_contiguous and not is_mapped(given):
+    if not is_dense:
+        given = canonical_copy(given, metric)
+    elif not given.flags.c_contiguous and not is_mapped(given):
         given, peak = _checked_copy(given, None, allows_nan, n_jobs)  # rows compare sooner so
     copies = group_copies(given, n_jobs) if may_group else None
     picked = copies.firsts if copies else None

@@ -158,9 +158,9 @@ class KDTree:
         """Find the k nearest rows, as `Index.query` does."""
         if self._textbook is None or Q is None:
             return self._index.query(Q, k)
-        k = self._index.check_k(k)
+        k = self._index._check_k(k)
         distances, ids = zip(
-            *(self._textbook.search(q, k)[:2] for q in self._index.accept(Q)), strict=True
+            *(self._textbook.search(q, k)[:2] for q in self._index._accept(Q)), strict=True
         )
         return np.array(distances), np.array(ids)
 
@@ -170,7 +170,7 @@ class KDTree:
 
     def trace(self, q: ArrayLike, k: int = 1) -> Trace:
         """Search for one point, and list the steps taken. Print the result to read them."""
-        query, k = self._index.accept(np.atleast_2d(q), "q"), self._index.check_k(k)
+        query, k = self._index._accept(np.atleast_2d(q), "q"), self._index._check_k(k)
         if len(query) != 1:
             raise ValueError(f"trace follows one point, but got {len(query)}.")
         if self._textbook is None:

@@ -27,6 +27,7 @@ from nearkin._runtime.simd import (
     store,
     where,
 )
+from nearkin.search.sampling import pivot_place
 
 SHORT_RUN = 16
 RUN_PLACES = np.arange(SHORT_RUN, dtype=np.int32)
@@ -48,7 +49,7 @@ def _partition(distances: Array, ids: Array, start: int, stop: int) -> int:
     """Move one neighbour to its final place, with all that precede it in front."""
     # The median of three scattered places: no natural order of the input makes this quadratic.
     third = (stop - start) // 3
-    a = start + (start * 7919 + stop * 104729) % third
+    a = start + pivot_place(start, stop, third)
     b, c = a + third, a + 2 * third
     a_b = precedes(distances[a], ids[a], distances[b], ids[b])
     b_c = precedes(distances[b], ids[b], distances[c], ids[c])

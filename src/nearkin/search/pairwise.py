@@ -1,15 +1,17 @@
-"""The engine of last resort: it reads blocks of distances that something else has computed."""
+"""The engine of last resort: it measures every pair, or reads distances that others computed."""
 
 from typing import Any
 
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen, kernel
-from nearkin._runtime.pool import spans
+from nearkin._runtime.pool import row_blocks, spans
 from nearkin.metrics.base import Metric
 from nearkin.metrics.general import GeneralMetric
+from nearkin.metrics.ratios import RatioMetric
 from nearkin.search.engine import WHOLE, Engine
-from nearkin.search.forms import held
+from nearkin.search.forms import held, native
+from nearkin.search.plain import offer_all
 
 ROWS_PER_BLOCK = 1024
 
@@ -45,7 +47,12 @@ class PairwiseEngine(Engine):
         return self.stored if isinstance(self.stored, np.ndarray) else self.stored.copy()
 
     def search(self, queries: Any, roster: Any, collector: Any, span: slice = WHOLE) -> None:
-        if isinstance(self.metric, GeneralMetric):
+        if isinstance(self.metric, RatioMetric):
+            operands = self.metric.queries(queries).operands
+            for block in row_blocks(self.stored):
+                rows = frozen(native(self.stored[block]))
+                offer_all(self.metric.measure, operands, rows, block.start, roster, collector)
+        elif isinstance(self.metric, GeneralMetric):
             for block in spans(self.count, ROWS_PER_BLOCK):
                 distances = self.metric.between(queries, self.stored[block])
                 if np.isnan(distances).any():

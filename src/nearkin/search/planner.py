@@ -16,6 +16,7 @@ from nearkin._runtime.pool import row_blocks, run_all
 from nearkin.metrics.base import Metric
 from nearkin.metrics.binary import HammingMetric, JaccardMetric
 from nearkin.metrics.general import GeneralMetric, PrecomputedMetric
+from nearkin.metrics.ratios import RatioMetric
 from nearkin.search.bit_scan import BitScanEngine
 from nearkin.search.costs import MANY, Job
 from nearkin.search.engine import Engine
@@ -24,6 +25,7 @@ from nearkin.search.grid import SCREENS, Grid
 from nearkin.search.line import LineEngine
 from nearkin.search.pairwise import PairwiseEngine
 from nearkin.search.scan import ScanEngine, measuring_cost
+from nearkin.search.sparse import SparseEngine
 from nearkin.search.tree import TreeEngine
 from nearkin.search.trials import Trial
 
@@ -56,8 +58,10 @@ def make_engine(
 ) -> Engine:
     if device != "cpu":
         return _gpu_engine(rows, metric, algorithm, device, n_jobs)
-    is_general = isinstance(metric, (GeneralMetric, PrecomputedMetric))
-    is_sparse = not isinstance(rows, np.ndarray)
+    is_sparse, is_ratio = not isinstance(rows, np.ndarray), isinstance(metric, RatioMetric)
+    is_general = isinstance(metric, (GeneralMetric, PrecomputedMetric)) or (
+        is_ratio and not is_sparse
+    )
     scans_only = is_general or is_sparse or metric.allows_nan or isinstance(metric, JaccardMetric)
     if algorithm == "kd_tree" and scans_only:
         what = "sparse rows" if is_sparse else f"the {metric.name} metric"
@@ -68,8 +72,6 @@ def make_engine(
     if is_general:
         return PairwiseEngine(rows, metric)
     if is_sparse:
-        from nearkin.search.sparse import SparseEngine  # SciPy's sparse module is slow to import
-
         return SparseEngine(rows, metric)
     if _are_bits(rows, metric, n_jobs):
         return BitScanEngine(rows, metric, n_jobs)
@@ -86,6 +88,8 @@ def engine_for(
 ) -> Engine:
     """Return the engine that answers these queries soonest, its building included, or else the
     best for any number of them."""
+    if isinstance(draft, SparseEngine):
+        return draft.inverted(None if is_lasting else asked)
     assert isinstance(draft, ScanEngine)
     rows, metric = draft.stored if draft.grid is None else draft.rows(), draft.metric
     job = Job(rows, metric, MANY if is_lasting else len(asked), k)

@@ -17,7 +17,8 @@ from nearkin.search.grid import SCREENS, Grid, encode_queries
 from nearkin.search.mapping import NO_ADVICE, is_mapped, scattered_reads
 from nearkin.search.plain import offer_all
 from nearkin.search.ranking import rows_to_rank
-from nearkin.search.rosters import FROM_ZERO, scattered
+from nearkin.search.rosters import FROM_ZERO
+from nearkin.search.sampling import scattered
 from nearkin.search.screening import BYTES_PER_CALL, Screening, ScreeningEngine
 from nearkin.search.screens import direct_screen
 from nearkin.search.sweep import ENDLESS, Stretch, sweep

@@ -19,7 +19,7 @@ CHANGED_FROM_OUTSIDE = "The estimator's index_ was changed from outside. Fit it 
 class Searchable(ABC):
     """The public queries, and the steps that they and the estimators are made of.
 
-    Those steps take queries that `accept` has returned, or None for the stored rows.
+    Those steps take queries that `_accept` has returned, or None for the stored rows.
     """
 
     metric: Metric
@@ -59,8 +59,8 @@ class Searchable(ABC):
         distances : float64 array of shape (n_queries, k)
         ids : int64 array of shape (n_queries, k)
         """
-        k = self.check_k(k, Q is None)
-        return self.nearest(None if Q is None else self.accept(Q), k)
+        k = self._check_k(k, Q is None)
+        return self._nearest(None if Q is None else self._accept(Q), k)
 
     @overload
     def query_radius(self, Q: Any, r: ArrayLike, *, count_only: Literal[True]) -> Array: ...
@@ -84,23 +84,25 @@ class Searchable(ABC):
         distances, ids : object arrays of shape (n_queries,)
             Each holds one array for each query, ordered by distance and then by id.
         """
-        queries = None if Q is None else self.accept(Q)
+        queries = None if Q is None else self._accept(Q)
         if count_only and (Q is not None or self.metric.is_zero_to_itself):
-            return self.count_within(self.rows if Q is None else queries, r) - (Q is None)
-        return np.diff(self.within(None, r).starts) if count_only else self.lists_within(queries, r)
+            return self._count_within(self.rows if Q is None else queries, r) - (Q is None)
+        return (
+            np.diff(self._within(None, r).starts) if count_only else self._lists_within(queries, r)
+        )
 
     @abstractmethod
     def add(self, X: Any) -> Array:
         """Store more rows, and return their ids. Ids count up, and are never used twice."""
 
-    def check_k(self, k: Any, is_self_query: bool = False) -> int:
+    def _check_k(self, k: Any, is_self_query: bool = False) -> int:
         k, available = check_count(k, "k"), max(len(self) - is_self_query, 0)
         if k > available:
             others = " besides the query itself" if is_self_query else ""
             raise ValueError(f"k={k} is more than the {available} rows in the index{others}.")
         return int(k)
 
-    def accept(self, data: Any, name: str = "Q", owner: str = "the index") -> Any:
+    def _accept(self, data: Any, name: str = "Q", owner: str = "the index") -> Any:
         """Check rows, and convert them to the form of the stored ones."""
         metric = self.metric
         rows = as_rows(data, name, metric.name)
@@ -119,44 +121,44 @@ class Searchable(ABC):
         )
 
     @property
-    def can_search_singly(self) -> bool:
-        """Whether `Index.single_search` is on offer."""
+    def _can_search_singly(self) -> bool:
+        """Whether `Index._single_search` is on offer."""
         return False
 
     @property
     def _threads(self) -> int | None:
         return None
 
-    def expect(self, rows: int, n_jobs: int | None) -> None:
+    def _expect(self, rows: int, n_jobs: int | None) -> None:
         """Make sure that the ids still are 0 to `rows` - 1, and take on a new thread count."""
         if len(self) != rows:
             raise ValueError(CHANGED_FROM_OUTSIDE)
 
     @abstractmethod
-    def nearest(self, queries: Any, k: int) -> tuple[Array, Array]: ...
+    def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]: ...
 
     @abstractmethod
-    def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods: ...
+    def _within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods: ...
 
-    def lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
-        return self.within(queries, radius).split()
-
-    @abstractmethod
-    def count_within(self, queries: Any, radius: ArrayLike) -> Array: ...
+    def _lists_within(self, queries: Any, radius: ArrayLike) -> tuple[Array, Array]:
+        return self._within(queries, radius).split()
 
     @abstractmethod
-    def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
+    def _count_within(self, queries: Any, radius: ArrayLike) -> Array: ...
+
+    @abstractmethod
+    def _visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         """See `Searcher.visit`. A self-query's rows find themselves too."""
 
-    def gather(self, queries: Any, k: int, with_ties: bool) -> Neighbourhoods:
-        """Return all that `visit` hands over, in the order of the queries."""
+    def _gather(self, queries: Any, k: int, with_ties: bool) -> Neighbourhoods:
+        """Return all that `_visit` hands over, in the order of the queries."""
         batches: list[tuple[Array, Neighbourhoods]] = []
-        self.visit(queries, k, with_ties, lambda *batch: batches.append(batch), MOST_ROWS)
+        self._visit(queries, k, with_ties, lambda *batch: batches.append(batch), MOST_ROWS)
         return joined(batches, self._threads)
 
     @abstractmethod
-    def groups(self) -> Array | None:
-        """Number the ids so that those for which `visit` lists only the first share a number.
+    def _groups(self) -> Array | None:
+        """Number the ids so that those for which `_visit` lists only the first share a number.
 
         Return None if it lists every id.
         """

@@ -6,9 +6,10 @@ import numpy as np
 
 from nearkin._runtime.jit import Array
 from nearkin.search.copies import Copies
+from nearkin.search.counting_sort import order_by
 from nearkin.search.engine import Engine
 from nearkin.search.mapping import MappedFile, is_mapped
-from nearkin.search.rosters import FROM_ZERO, Listed, Numbered, order_by
+from nearkin.search.rosters import FROM_ZERO, Listed, Numbered
 
 
 class Segment:
@@ -21,7 +22,7 @@ class Segment:
         self.size = engine.count if self.groups is None else len(self.groups)
         self.first_id = ids if isinstance(ids, int) else int(ids[0])
         self.ids = None if isinstance(ids, int) else ids
-        self.removed = 0
+        self.removed = self._unlisted = 0  # ids, and those of them that the listing is rid of
         self.was_asked = False
         self.is_mapped = is_mapped(distinct)
         self.file = MappedFile.under(distinct) if self.is_mapped else None
@@ -30,6 +31,15 @@ class Segment:
     def check_file(self) -> None:
         if self.file:
             self.file.check()
+
+    def prune(self, removed: Array, queries: int) -> None:
+        """Rid the listing of removed copies, once queries would spend longer on passing them."""
+        stale = self.removed - self._unlisted
+        if self.groups is not None and stale * max(queries, stale) > self.size:
+            starts, ids = self.listing()
+            is_kept = ~removed[ids]
+            self._listing = np.append(0, is_kept.cumsum())[starts].astype(np.int32), ids[is_kept]
+            self._unlisted = self.removed
 
     def roster(self, removed: Array, most: int) -> Numbered | Listed:
         """Return the roster that offers up to `most` ids for a row, none of them removed."""

@@ -1,13 +1,13 @@
 """Search over sparse rows, screened through an inverted index of their columns."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from nearkin._runtime.jit import Array, helper, kernel
-from nearkin._runtime.simd import Lanes, bits, load, lowest_bit, smaller, splat, store
+from nearkin._runtime.jit import Array, helper, kernel, unsigned
+from nearkin._runtime.simd import Lanes, bits, load, lowest_bit, peek, smaller, splat, store
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import padding
 from nearkin.metrics.sparse import SparseNorm, SparseRows, sparse_measure, sparse_rows
@@ -19,7 +19,7 @@ UNTOUCHED = -0.0  # as a saving, it lasts only while a row and the query share n
 
 
 class Postings(NamedTuple):
-    """For each column in use, the rows that store it and their coordinates."""
+    """For some columns, the rows that store it and their coordinates."""
 
     columns: Array
     starts: Array
@@ -37,6 +37,27 @@ class Tally(NamedTuple):
     savings: Array
     lows: Array  # room for the least level in each of some buckets, if rows are to be ranked
     buckets: Array  # their numbers
+
+
+@kernel
+def _count_postings(entries: Array, lists: Array, counts: Array) -> None:
+    """`entries` are columns, and `lists` gives each column's list, or -1."""
+    for column in entries:
+        if peek(lists, column) >= 0:
+            counts[unsigned(peek(lists, column))] += unsigned(1)
+
+
+@kernel
+def _write_postings(rows: SparseRows, entries: Array, lists: Array, postings: Postings) -> None:
+    """Each list's start moves on to its end."""
+    for row in range(len(rows.scales)):
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            number = peek(lists, peek(entries, entry))
+            if number >= 0:
+                at = postings.starts[unsigned(number)]
+                postings.rows[at] = row
+                postings.coordinates[at] = peek(rows.values, entry) * rows.scales[row]
+                postings.starts[unsigned(number)] += unsigned(1)
 
 
 @helper
@@ -104,26 +125,43 @@ def _search(
 
 
 class SparseEngine(Engine):
+    """Starts as a draft with no postings."""
+
     batch_size = 128
+    is_draft = True
+    postings: Postings
 
     def __init__(self, matrix: Any, metric: Metric) -> None:
         self.metric, self.matrix, self.count = metric, matrix, matrix.shape[0]
         self.measure = sparse_measure(metric)
         self.stored = sparse_rows(matrix, self.measure)
-        lengths = np.diff(matrix.indptr)
-        self.longest = int(lengths.max())
+        self.longest = int(np.diff(matrix.indptr).max())
         # NaN fills the last vector, since it passes no test.
-        self.floors = np.pad(self.stored.totals, (0, -self.count % LANES), constant_values=np.nan)
-        if matrix.shape[1] > matrix.nnz:  # hashed features can have billions of empty columns
-            columns, places = np.unique(np.append(matrix.indices, 0), return_inverse=True)
+        self.floors = np.append(self.stored.totals, np.full(-self.count % LANES, np.nan))
+
+    def inverted(self, asked: Any = None) -> "SparseEngine":
+        """Return an engine for any queries or, where that saves time, a draft for these alone."""
+        engine, (count, width), entries = copy.copy(self), self.matrix.shape, self.matrix.indices
+        engine.is_draft = asked is not None and 2 * asked.nnz < width <= len(entries)
+        if width > len(entries):  # hashed features can have billions of empty columns
+            columns, entries = np.unique(np.append(entries, 0), return_inverse=True)
+            lists = np.arange(len(columns))
         else:
-            columns, places = np.arange(matrix.shape[1]), matrix.indices
-        coordinates = matrix.data * np.repeat(self.stored.scales, lengths)
-        shape = (self.count, len(columns))
-        by_column = csr_array((coordinates, places[: matrix.nnz], matrix.indptr), shape).tocsc()
-        starts, rows = by_column.indptr.astype(np.uint64), by_column.indices.astype(np.uint32)
-        self.postings = Postings(columns, starts, rows, by_column.data)
-        self.cost = self.count + float((np.diff(starts).astype(float) ** 2).sum()) / self.count
+            columns = (
+                np.unique(np.append(asked.indices, 0)) if engine.is_draft else np.arange(width)
+            )
+            lists = np.full(width, -1)
+            lists[columns] = np.arange(len(columns))
+        edges = np.zeros(len(columns) + 2, np.uint64)
+        _count_postings(entries[: self.matrix.nnz], lists, edges[2:])
+        lengths, total = edges.astype(float), int(edges.cumsum(out=edges)[-1])
+        rows, coordinates = np.empty(total, np.uint32), np.empty(total)
+        _write_postings(
+            self.stored, entries, lists, Postings(columns, edges[1:], rows, coordinates)
+        )
+        engine.postings = Postings(columns, edges[:-1], rows, coordinates)
+        engine.cost = count + float(lengths @ lengths) / count
+        return engine
 
     def rows(self) -> Any:
         return self.matrix.copy()

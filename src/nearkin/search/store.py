@@ -13,9 +13,10 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin.metrics.base import Metric
 from nearkin.search.batches import Searcher
-from nearkin.search.copies import Copies, group_copies
+from nearkin.search.copies import Copies
 from nearkin.search.engine import Engine
 from nearkin.search.forms import native
+from nearkin.search.intake import take_in
 from nearkin.search.planner import NO_QUERIES, USUAL_K, engine_for, make_engine
 from nearkin.search.segment import Segment
 from nearkin.search.single import Shelf
@@ -67,6 +68,8 @@ class Store:
             self.plan(queries, k)
         for segment in self.segments:
             segment.check_file()
+            if segment.removed:
+                segment.prune(self.removed, queries.shape[0])
         return Searcher(self.segments, self.removed, self.n_jobs, queries.shape[0])
 
     def plan(self, queries: Array = NO_QUERIES, k: int = USUAL_K) -> None:
@@ -77,7 +80,7 @@ class Store:
             for segment in self.segments:
                 if segment.engine.is_draft:
                     job = segment.engine, self.algorithm, queries, k, self.n_jobs
-                    is_lasting = segment.was_asked or not len(queries)
+                    is_lasting = segment.was_asked or not queries.shape[0]
                     segment.engine = engine_for(*job, is_lasting=is_lasting)
                     segment.was_asked = True
                     has_drafts |= segment.engine.is_draft
@@ -166,15 +169,11 @@ class Store:
         gone = self.removed[ids]
         if gone.any():
             rows, ids = rows[~gone], ids[~gone]
-        return (native(rows) if isinstance(rows, np.ndarray) else rows), ids
+        return (native(np.asarray(rows)) if isinstance(rows, np.ndarray) else rows), ids
 
     def _segment(self, rows: Any, ids: Array) -> Segment:
         numbering = int(ids[0]) if ids[-1] - ids[0] == len(ids) - 1 else ids.astype(np.int32)
-        copies = None if self.metric.name == "precomputed" else group_copies(rows, self.n_jobs)
-        if copies:
-            rows = (
-                native(rows[copies.firsts]) if isinstance(rows, np.ndarray) else rows[copies.firsts]
-            )
+        rows, copies, _ = take_in(rows, self.metric.name, self.n_jobs)
         return Segment(rows, self._engine(rows), copies, numbering)
 
     def _engine(self, rows: Any) -> Engine:

@@ -31,7 +31,9 @@ from nearkin._runtime.simd import (
     store_first,
 )
 from nearkin.metrics.norms import STRANDS, strand_values
+from nearkin.search.sampling import pivot_place
 
+LEAST_NORMAL = 2.0**-1022
 LEAF_SIZE = 32
 LEAF = -1  # in place of an axis
 FREE_LEVELS = 20  # below them each split leaves at most 3/4
@@ -103,12 +105,11 @@ def _halve(points: Array, members: Array, spare: Array, axis: int) -> float:
     """Split at the exact median, which may cut a run of equal values in two."""
     start, stop, middle = 0, len(members), len(members) // 2
     while True:
-        scatter = (start * 7919 + stop * 104729) % (stop - start)
-        split = np.float64(points[members[start + scatter], axis])
+        split = np.float64(points[members[start + pivot_place(start, stop, stop - start)], axis])
+        beyond = np.nextafter(split, np.inf)
+        beyond = beyond if beyond > split else LEAST_NORMAL  # some libraries switch denormals off
         below = start + partition(points, members[start:stop], spare, axis, split)
-        above = below + partition(
-            points, members[below:stop], spare, axis, np.nextafter(split, np.inf)
-        )
+        above = below + partition(points, members[below:stop], spare, axis, beyond)
         if below <= middle < above:
             return split
         start, stop = (start, below) if middle < below else (above, stop)

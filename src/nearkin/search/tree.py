@@ -11,10 +11,10 @@ from nearkin._runtime.simd import opaque, peek
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import Norm
 from nearkin.search.coded_tree import build_coded_tree
+from nearkin.search.counting_sort import order_by
 from nearkin.search.engine import WHOLE, Engine, Pilot
 from nearkin.search.forms import held, measurable
 from nearkin.search.mapping import is_mapped, scattered_reads
-from nearkin.search.rosters import order_by
 from nearkin.search.subtrees import LEAF, Tree
 from nearkin.search.tree_build import build_tree, coordinates_of
 from nearkin.search.tree_query import PACKET, Log, search_tree

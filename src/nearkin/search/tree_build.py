@@ -13,7 +13,7 @@ from nearkin._runtime.pool import row_blocks, run_all, spans
 from nearkin._runtime.simd import load, opaque, peek, store
 from nearkin.metrics.base import Metric
 from nearkin.search.forms import native
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.search.subtrees import LEAF, LEAF_SIZE, NODE, Tree, grow_tree, partition, split_points
 
 BYTES_PER_PART = 1 << 19

@@ -11,7 +11,8 @@ from nearkin._runtime.pool import thread_count
 from nearkin.metrics.base import Metric
 from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.forms import native
-from nearkin.search.rosters import FROM_ZERO, scattered
+from nearkin.search.rosters import FROM_ZERO
+from nearkin.search.sampling import scattered
 from nearkin.search.scan import ScanEngine
 from nearkin.search.tree import TreeEngine
 from nearkin.search.tree_query import SCAN, Log

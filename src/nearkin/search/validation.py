@@ -29,7 +29,7 @@ def as_rows(data: Any, name: str, metric_name: object = None) -> Any:
         return native(data)
     rows = as_loose_rows(data, name, metric_name)
     if is_sparse(rows):
-        return rows
+        return canonical_copy(rows, metric_name)
     return narrowest_copy(rows, 1)[0] if are_wide_integers(rows) else native(rows)
 
 
@@ -38,11 +38,12 @@ def as_dense_rows(chunk: Any, name: str, metric_name: object = None) -> Array:
 
 
 def as_loose_rows(data: Any, name: str, metric_name: object = None) -> Any:
-    """Do `as_rows`, but copy no array of numbers, whatever its type and order."""
+    """Do `as_rows`, but copy no array of numbers or sparse matrix, whatever its type and order."""
     if _are_native_numbers(data):
         return data
     if is_sparse(data):
-        return _as_csr(data, name, keeps_zeros=metric_name == "precomputed")
+        _check_sparse(data, name, metric_name)
+        return data
     if type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None):
         data = data.to_numpy()  # twenty times as quick as asking NumPy
     elif type(data) is not np.ndarray and np.ma.is_masked(data):
@@ -118,23 +119,26 @@ class WrongType(ValueError, TypeError):
     """Bad input of a kind for which scikit-learn raises a TypeError."""
 
 
-def _as_csr(matrix: Any, name: str, *, keeps_zeros: bool) -> Any:
-    """Among precomputed distances, a stored zero is a known one."""
-    from scipy.sparse import csr_array
-
+def _check_sparse(matrix: Any, name: str, metric_name: object) -> None:
     check_shape(matrix.shape, name)
-    if keeps_zeros and matrix.format in ("bsr", "dia", "dok"):
+    if metric_name == "precomputed" and matrix.format in ("bsr", "dia", "dok"):
         raise WrongType(
             f"The {matrix.format} format is not supported due to its handling of explicit zeros."
         )
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
+
+
+def canonical_copy(matrix: Any, metric_name: object) -> Any:
+    """Return a CSR array with sorted columns and no zeros, unless those are known distances."""
+    from scipy.sparse import csr_array
+
     rows = csr_array(
         matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64, copy=True
     )
     rows.check_format()
     rows.sum_duplicates()
-    if not keeps_zeros:
+    if metric_name != "precomputed" and not rows.data.all():
         rows.eliminate_zeros()
     return rows
 

@@ -10,7 +10,7 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.models.scoring import find_scorer
 from nearkin.search.index import Index
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 from nearkin.tables.encoding import Values
 from nearkin.tables.recipes import Embedding, Task
 
@@ -66,7 +66,7 @@ class Examiner:
     """Scores votes on a task's rows all together, so that a fold may lack a rare class."""
 
     def __init__(self, task: Task, scoring: Any) -> None:
-        self.task = task
+        self.task, self.scoring = task, scoring
         self.scorer, self.quick = find_scorer(scoring, task.classes is not None)
         self.needs_shares = self.quick is None
         self.needs_every_class = scoring != "accuracy"
@@ -77,14 +77,23 @@ class Examiner:
             chosen = slice(None) if rows is None else rows
             return float(self.quick(truth[chosen], votes.outcomes[chosen, 0]))
         rows = np.arange(len(truth)) if rows is None else rows
-        if classes is None:
-            return float(self.scorer(_CountedRegressor(votes), rows, truth[rows]))
-        return float(self.scorer(_CountedClassifier(votes, classes), rows, classes[truth[rows]]))
+        model = _CountedRegressor(votes) if classes is None else _CountedClassifier(votes, classes)
+        wanted = truth[rows] if classes is None else classes[truth[rows]]
+        try:
+            return float(self.scorer(model, rows, wanted))
+        except ValueError as error:
+            if not isinstance(self.scoring, str):
+                raise
+            example = "r2" if classes is None else "accuracy or f1_macro"
+            raise ValueError(
+                f"The scoring {self.scoring!r} cannot judge this target; try {example}. {error}"
+            ) from error
 
     def standard_error(self, votes: Votes, seed: int, resamples: int = 200) -> float:
-        """Bootstrap the score: by whole groups if there are any, else by rows within blocks."""
+        """Bootstrap the score: by any groups or records as wholes, else by rows within blocks."""
         rng, task = np.random.default_rng(seed), self.task
-        labels = task.strata if task.groups is None and self.needs_every_class else task.groups
+        groups = task.records if task.groups is None else task.groups
+        labels = task.strata if groups is None and self.needs_every_class else groups
         if labels is None:
             labels = np.zeros(task.size, int)
         blocks = np.unique(labels, return_inverse=True)[1]
@@ -92,7 +101,7 @@ class Examiner:
         starts, lengths = np.repeat(sizes.cumsum() - sizes, sizes), np.repeat(sizes, sizes)
 
         def resample() -> Array:
-            if task.groups is None:
+            if groups is None:
                 return order[starts + (rng.random(task.size) * lengths).astype(int)]
             draws = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
             return np.repeat(np.arange(task.size), draws[blocks])

@@ -42,14 +42,16 @@ def detect(
     `decimal` and `day_first` settle only what the column's own cells leave open.
     """
     cells = cells.cast(pl.String)
-    if not cells.str.contains(MAY_BE_NUMERIC).any():
-        distinct = _without(cells.unique(), MISSING + MISSING_UNLESS_TEXT).drop_nulls()
-        return Spelling("boolean" if _is_boolean(distinct) else "text")
     plain = _plain_numbers(cells)
     if plain is not None and plain.count():
         if cells.str.contains(CODE).any():
             return Spelling("text")
-        return Spelling("number", decimal=_plain_decimal(cells) or decimal)
+        return Spelling(
+            "number", decimal="." if decimal == "." else _plain_decimal(cells) or decimal
+        )
+    if not cells.str.contains(MAY_BE_NUMERIC).any():
+        distinct = _without(cells.unique(), MISSING + MISSING_UNLESS_TEXT).drop_nulls()
+        return Spelling("boolean" if _is_boolean(distinct) else "text")
     if decimal == "," and (plain := _plain_comma_numbers(cells)) is not None and plain.count():
         return Spelling("text") if cells.str.contains(CODE).any() else Spelling("number", ",")
     cells = _without(cells, MISSING + MISSING_UNLESS_TEXT)

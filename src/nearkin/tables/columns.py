@@ -1,6 +1,5 @@
 """What each column of a table is, and its cells as numbers or as codes of categories."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +15,6 @@ from nearkin.tables.spelling import native_kind
 MISSING, UNSEEN = -1, -2  # in place of a category's code
 FEW_CELLS = 2000  # up to here, a dict is quicker than polars' overhead
 MICROSECONDS_A_DAY = 86_400e6
-IDENTIFIER_NAME = re.compile(r"(?i:(^|[^a-z])(id|idx|index|key|uuid|no|nr|row))\W*$|[a-z]I[dD]$")
 IDLE_PARTS = (
     r"^(-?\d+)(?:\.0+|,00?)$",  # 3.0 is 3
     r"^(-?\d+\.\d+)e0$",
@@ -86,11 +84,14 @@ class Column:
 
 
 class Survey(NamedTuple):
-    """A column and its values, or the reason to leave it out."""
+    """A column and its values."""
 
     column: Column
     values: Array
-    objection: str | None
+
+    def floats(self) -> Array:
+        """Return the values with NaN for a missing cell, whatever their kind."""
+        return np.where(self.values < 0, np.nan, self.values) if self.column.levels else self.values
 
 
 def survey(name: str, cells: Any, is_category: bool) -> Survey:
@@ -102,7 +103,7 @@ def survey(name: str, cells: Any, is_category: bool) -> Survey:
         values = column.codes(series) if column.levels else np.full(len(series), np.nan)
     else:
         column, values = Column(name, spelling), _as_floats(series)
-    return Survey(column, values, _objection(column, values, is_category))
+    return Survey(column, values)
 
 
 def _levels(names: pl.Series) -> list[str]:
@@ -116,25 +117,6 @@ def _levels(names: pl.Series) -> list[str]:
 def is_constant(low: Any, high: Any) -> Any:
     """Tell whether a range is no more than rounding."""
     return high - low <= 2.0**-50 * np.maximum(abs(low), abs(high))
-
-
-def _objection(column: Column, values: Array, is_category: bool) -> str | None:
-    present = values[values >= 0] if column.levels else values[~np.isnan(values)]
-    if not len(present):
-        return "empty"
-    low, high, count = present.min(), present.max(), len(present)
-    if count == len(values) and is_constant(low, high):
-        return "constant"
-    if column.levels:
-        is_unique = len(column.levels) > 0.9 * count and count >= 10
-        return "identifier" if is_unique and not is_category else None
-    are_whole = column.kind == "number" and not (present % 1).any()
-    if not are_whole or count < 5 or len(np.unique(present)) < count:
-        return None
-    # Measurements in so narrow a range would have repeated a value five times over.
-    is_counted_off = count * count / 2 > 5 * (high - low + 1)
-    is_counted_off &= not 1500 <= low <= high <= 2200  # years
-    return "identifier" if is_counted_off or IDENTIFIER_NAME.search(column.name) else None
 
 
 def _spelling(series: pl.Series) -> Spelling:

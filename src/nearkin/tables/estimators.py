@@ -67,6 +67,7 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
     """
 
     class_weight: Any
+    score = TableModel.score
 
     def __init__(
         self,
@@ -101,7 +102,7 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
         if len(classes) > max(20, len(codes) // 2):
             raise ValueError(
                 f"y holds {len(classes):,} classes in {len(codes):,} rows, so most have a single "
-                "row. If they are numbers, use TableRegressor."
+                "row. Amounts need regression."
             )
         return codes, classes
 
@@ -120,8 +121,9 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
 
 
 def _evenness(task: Task) -> float:
+    """A class of a single row cannot be scored, so it has no say."""
     sizes = np.bincount(task.targets)
-    return float(sizes.min() / sizes.max())
+    return float(sizes.min(where=sizes > 1, initial=sizes.max()) / sizes.max())
 
 
 class TableRegressor(RegressorMixin, TableModel):  # type: ignore[misc]
@@ -130,6 +132,8 @@ class TableRegressor(RegressorMixin, TableModel):  # type: ignore[misc]
     Its parameters and attributes are those of `TableClassifier`, less the ones about classes. The
     default score is R². `errors_` holds the sorted absolute errors on the scored rows.
     """
+
+    score = TableModel.score
 
     def __init__(
         self,

@@ -53,8 +53,13 @@ class Explanation:
         shown = f"{self.prediction:.6g}" if self.interval else self.prediction
         return f"{shown}{reach}"
 
+    def _part_shares(self) -> Array:
+        """Parts that offset each other can dwarf the distance, so divide by their sizes instead."""
+        parts = self.parts.to_numpy()
+        return parts / abs(parts).sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+
     def __repr__(self) -> str:
-        names, parts = list(self.parts.columns), self.parts.to_numpy()
+        names, parts = list(self.parts.columns), self._part_shares()
         lines = [
             f"Prediction: {self.headline()}",
             f"{'row':>8}  {'distance':>9}  {'share':>6}  target",
@@ -65,7 +70,7 @@ class Explanation:
             cause = "identical"
             if distance:
                 cell = self.values[names[widest]][place]
-                cause = f"{parts[place, widest] / distance:.0%} from {names[widest]} = {cell}"
+                cause = f"{parts[place, widest]:.0%} from {names[widest]} = {cell}"
             note = f"{'tied, ' if tied else ''}{cause}"
             lines.append(f"{row:>8}  {distance:>9.4g}  {share:>6.1%}  {target}  ({note})")
         if self.unlisted:
@@ -94,9 +99,9 @@ class Voters(NamedTuple):
 def find_voters(model: Any, point: Array, vote_sizes: Array) -> Voters:
     """Count one query's vote with a column for each neighbour, which gives their shares."""
     index, k = model.index_, model.n_neighbors
-    nearest = index.nearest(point, min(k + 1, len(index)))[0][0]
+    nearest = index._nearest(point, min(k + 1, len(index)))[0][0]
     stretch = 1 + TIE_TOLERANCE
-    found = index.within(point, nearest[-1] * stretch)
+    found = index._within(point, nearest[-1] * stretch)
     places = np.arange(len(found.ids))
     ballots = Ballots(places[:, None].astype(np.int32), vote_sizes[found.ids, None])
     poll = model._poll(Neighbourhoods(found.starts, found.distances, places))

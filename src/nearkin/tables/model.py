@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._runtime.jit import Array
@@ -20,9 +21,9 @@ from nearkin.tables.menu import make_menu
 from nearkin.tables.names import Names
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
 from nearkin.tables.schema import Schema
-from nearkin.tables.splitting import find_repeats
+from nearkin.tables.splitting import find_records
 from nearkin.tables.tuning import choose_and_test
-from nearkin.tables.wording import Line, recall_line, score_lines, titled
+from nearkin.tables.wording import Line, listing, recall_line, score_lines, titled
 
 FEWEST_ROWS = 4
 LOW_CONTRAST = 1.5
@@ -81,15 +82,17 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         targets = as_targets(y, count, type(self).__name__)
         if targets.size != count:
             raise ValueError(f"y must be one column, got shape {targets.shape}.")
-        targets, classes = self._read_targets(targets.ravel())
+        truth = targets.ravel()
+        targets, classes = self._read_targets(truth)
         lists = (
             [given] if isinstance(given, str) else given
             for given in (self.ignore, self.categorical, self.keep)
         )
-        schema, values = Schema.learn(table, *lists)
+        ignore, categorical, keep = lists
+        schema, values, ids = Schema.learn(table, ignore, categorical, keep, truth)
         numbered = _number_groups(groups, count)
         task = Task(values, targets, numbered, classes, self.n_jobs, self.device)
-        task = task._replace(originals=find_repeats(values) if groups is None else None)
+        task = task._replace(records=find_records(values, ids) if groups is None else None)
         scoring = self.scoring or self._usual_scoring(task)
         menu = make_menu(self.get_params(deep=False), task, self._class_weights(task), scoring)
         choice, tested, votes = choose_and_test(task, menu, progress or (lambda _: None))
@@ -120,7 +123,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         """Set what prediction needs. Loading a saved model ends here too."""
         self.estimator_ = fit_voters(task, points, space.metric, voting)
         self._schema, self._embedding = schema, embedding
-        self._task = task._replace(groups=None, originals=None)
+        self._task = task._replace(groups=None, records=None)
         self._space, self._voting = space, voting
         self.best_params_ = {**space._asdict(), **voting._asdict()}
         self.columns_ = {column.name: column.kind for column in schema.columns}
@@ -166,6 +169,15 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         """Return one prediction for each row. Columns are found by name, and others ignored."""
         return self._as_targets(self._votes(self._read(X)).outcomes[:, 0])
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, or R². As in `fit`, y may name a column of X."""
+        check_is_fitted(self)
+        if isinstance(y, str):
+            table = as_columns(X)
+            y = table[Names(table).find(y)]
+        measure = r2_score if self._task.classes is None else accuracy_score
+        return float(measure(y, self.predict(X), sample_weight=sample_weight))
+
     def explain(self, rows: Any) -> list[Explanation]:
         """Return an `Explanation` for each row of a table."""
         values, task, schema = self._read(rows), self._task, self._schema
@@ -205,6 +217,13 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         notes = []
         if self.score_ - 2 * self.score_error_ <= self.baseline_:
             notes.append("The score is not clearly better than always guessing.")
+        if self._task.classes is not None:
+            lone = self._task.classes[np.bincount(self._task.targets) == 1]
+            if len(lone):
+                names = listing(list(map(str, lone)))
+                notes.append(
+                    f"A class of a single row may be mistyped, and cannot be scored: {names}."
+                )
         if self.contrast_ < LOW_CONTRAST and len(self.columns_) >= MANY_COLUMNS:
             notes.append(
                 f"A typical row is only {self.contrast_:.2f} times as far as the nearest one: with "

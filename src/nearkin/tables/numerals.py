@@ -12,7 +12,7 @@ SETTLES_COMMAS = "|".join([
 ])  # fmt: skip
 FULL_WIDTH_OFFSET = 0xFEE0
 LOOKALIKES = {chr(ord(c) + FULL_WIDTH_OFFSET): c for c in "0123456789.,+-"} | {"\u2212": "-"}
-WITH_UNIT = r"^[-+]?[0-9][0-9.,]*(?:\s+([\p{L}°℃][\p{L}/²³]{0,7})|([a-zµ°℃][\p{L}/²³]{0,3}))$"
+WITH_UNIT = r"^'?[-+]?[0-9][0-9.,]*(?:\s+([\p{L}°℃][\p{L}/²³]{0,7})|([a-zµ°℃][\p{L}/²³]{0,3}))$"
 EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 
 
@@ -67,6 +67,9 @@ class Numerals:
         if cells.str.contains(r"[^0-9.,+eE-]").any():
             bare = (
                 cells.str.replace_many(LOOKALIKES)
+                .str.replace(
+                    r"^'([+-])", "${1}"
+                )  # as written to keep a spreadsheet from running it
                 .str.replace(r"^\((.+)\)$", "-${1}")
                 .str.replace(rf"^([+-]?){CURRENCY}\s*", "${1}")
                 .str.replace(rf"\s*(?:%|{CURRENCY})$", "")

@@ -1,6 +1,9 @@
 """A recipe: every choice that makes a model of a table. Fitting one learns its statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +15,7 @@ from nearkin.models.regressors import KNeighborsRegressor
 from nearkin.models.targets import class_weights
 from nearkin.reduce.products import project
 from nearkin.tables.encoding import Encoder, Values
-from nearkin.tables.projection import learn_projection
+from nearkin.tables.projection import learn_projections
 
 
 class Space(NamedTuple):
@@ -40,14 +43,14 @@ class Task(NamedTuple):
     classes: Array | None
     n_jobs: int | None
     device: str
-    originals: Array | None = None  # the same number for rows that repeat one record
+    records: Array | None = None  # the same number for rows that are repeats, or share an id
 
     def take(self, rows: Array) -> "Task":
         return self._replace(
             values=self.values.take(rows),
             targets=self.targets[rows],
             groups=None if self.groups is None else self.groups[rows],
-            originals=None if self.originals is None else self.originals[rows],
+            records=None if self.records is None else self.records[rows],
         )
 
     def by_code(self, class_weight: Any) -> Any:
@@ -73,11 +76,18 @@ class Embedding(NamedTuple):
     @staticmethod
     def learn(task: Task, space: Space) -> tuple["Embedding", Array]:
         """Return the embedding that these rows define, and their points."""
-        encoder = Encoder.learn(task.values, space.scaling, POWERS[space.metric])
-        points = encoder.points(task.values)
-        projection = learn_projection(space.projection, points, task.targets, task.n_jobs)
-        embedding = Embedding(encoder, projection)
-        return embedding, embedding.project(points)
+        return next(Embedding.learn_each(task, [space]))
+
+    @staticmethod
+    def learn_each(task: Task, spaces: list[Space]) -> Iterator[tuple["Embedding", Array]]:
+        """Do `learn` for spaces of one scaling. They share the steps that they have in common."""
+        scaled = Encoder.learn(task.values, spaces[0].scaling, 2.0)
+        for metric, alike in groupby(spaces, attrgetter("metric")):
+            encoder, names = replace(scaled, p=POWERS[metric]), [each.projection for each in alike]
+            points = encoder.points(task.values)
+            for projection in learn_projections(names, points, task.targets, task.n_jobs):
+                embedding = Embedding(encoder, projection)
+                yield embedding, embedding.project(points)
 
     def points(self, values: Values) -> Array:
         return self.project(self.encoder.points(values))

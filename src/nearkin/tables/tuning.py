@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import run_all
+from nearkin.models.counting import Count
 from nearkin.models.folds import Fold
 from nearkin.tables.assessment import Examiner, Votes
 from nearkin.tables.encoding import Encoder
@@ -62,21 +63,19 @@ def choose(task: Task, menu: Menu, tick: Callable[[], object]) -> Choice:
         is_wide = len(Encoder.learn(sample.values, "none", 2).owners) >= MANY_AXES
         projections = possible_projections(task) if is_wide else ["none"]
 
-    def try_all(spaces: list[Space]) -> list[Trial]:
-        trials = []
-        for space in spaces:
-            trials.append(_try(sample, folds, space, menu))
-            tick()
-        return trials
-
-    pairs = itertools.product(menu.scalings, menu.metrics)
-    trials = try_all([Space(scaling, metric, projections[0]) for scaling, metric in pairs])
+    trials: list[Trial] = []
+    for scaling in menu.scalings:
+        spaces = [Space(scaling, metric, projections[0]) for metric in menu.metrics]
+        trials += _try(sample, folds, spaces, menu)
+        tick()
     scaling = _simplest_good(trials)[0].space.scaling
-    trials += try_all([Space(scaling, menu.metrics[0], name) for name in projections[1:]])
+    if spaces := [Space(scaling, menu.metrics[0], name) for name in projections[1:]]:
+        trials += _try(sample, folds, spaces, menu)
+    tick()
     last = _simplest_good(trials)[0]
     if task.size > sample.size:  # the best k grows with the rows
         larger = sample_of(task, MOST_FOR_VOTING, menu.seed)
-        last = _try(larger, cut_folds(larger, menu.folds, menu.seed), last.space, menu)
+        last = _try(larger, cut_folds(larger, menu.folds, menu.seed), [last.space], menu)[0]
     else:
         trials.remove(last)
     return Choice(last.space, menu.votings[_simplest_good([last])[1]], [*trials, last])
@@ -91,7 +90,7 @@ def choose_and_test(
         train, test = outer[0]
         outer = [(train, test[sample_rows(task.take(test), MOST_HELD_OUT, menu.seed)])]
     rounds = len(outer) + 1 if len(outer) > 1 else 1.5  # a large table's last steps take longer
-    expected, done = rounds * (len(menu.scalings) * len(menu.metrics) + 1), itertools.count(1)
+    expected, done = rounds * (len(menu.scalings) + 1), itertools.count(1)
 
     def tick() -> None:
         progress(min(next(done) / expected, 1.0))
@@ -109,41 +108,49 @@ def choose_and_test(
     return choice, np.concatenate([test for _, test in outer]), Votes.joined(list(parts))
 
 
-def _try(task: Task, folds: list[Fold], space: Space, menu: Menu) -> Trial:
+def _try(task: Task, folds: list[Fold], spaces: list[Space], menu: Menu) -> list[Trial]:
+    """Try spaces of one scaling."""
     fewest = min(len(train) for train, _ in folds)
     least_k = min(voting.n_neighbors for voting in menu.votings)
     most_k = max(fewest, least_k)
     places = [at for at, voting in enumerate(menu.votings) if voting.n_neighbors <= most_k]
-    largest_k = min(max(menu.votings[at].n_neighbors for at in places), fewest)
     examiner = Examiner(task.take(np.concatenate([test for _, test in folds])), menu.scoring)
     votings = [menu.votings[place] for place in places]
-    by_fold = [
-        _vote_all_ways(task, fold, space, votings, largest_k, examiner.needs_shares)
-        for fold in folds
-    ]
-    votes = [Votes.joined(list(parts)) for parts in zip(*by_fold, strict=True)]
-    scores = np.nan_to_num([examiner.score(each) for each in votes], nan=-np.inf)
-    error = examiner.standard_error(votes[scores.argmax()], menu.seed, resamples=12)
-    return Trial(space, dict(zip(places, scores.tolist(), strict=True)), error)
+    largest_k = min(max(voting.n_neighbors for voting in votings), fewest)
+
+    def vote_on(train: Array, test: Array) -> list[list[Votes]]:
+        seen, unseen = task.take(train), task.values.take(test)
+
+        def vote_in(space: Space, learnt: tuple[Embedding, Array]) -> list[Votes]:
+            embedding, points = learnt
+            model = fit_voters(seen, points, space.metric, votings[0])
+            count = model._count(model._queries(embedding.points(unseen)), largest_k)
+            return _vote_all_ways(task, model, count, votings, examiner.needs_shares)
+
+        return list(map(vote_in, spaces, Embedding.learn_each(seen, spaces)))
+
+    def score(space: Space, *by_fold: list[Votes]) -> Trial:
+        votes = [Votes.joined(list(parts)) for parts in zip(*by_fold, strict=True)]
+        scores = np.nan_to_num([examiner.score(each) for each in votes], nan=-np.inf)
+        error = examiner.standard_error(votes[scores.argmax()], menu.seed, resamples=12)
+        return Trial(space, dict(zip(places, scores.tolist(), strict=True)), error)
+
+    return list(map(score, spaces, *itertools.starmap(vote_on, folds)))
 
 
 def _vote_all_ways(
-    task: Task, fold: Fold, space: Space, votings: list[Voting], largest_k: int, keep_shares: bool
+    task: Task, model: Any, count: Count, votings: list[Voting], keep_shares: bool
 ) -> list[Votes]:
-    """Fit on one side of a fold, search once for the other side, and count in each way."""
-    seen = task.take(fold[0])
-    embedding, points = Embedding.learn(seen, space)
-    model = fit_voters(seen, points, space.metric, votings[0])
-    count = model._count(model._queries(embedding.points(task.values.take(fold[1]))), largest_k)
+    """Count the result of one search in each way."""
     rules = [rule for rule, _ in itertools.groupby(voting.class_weight for voting in votings)]
     models = [model, *(model._reweighted(task.by_code(rule)) for rule in rules[1:])]
 
     def vote(voting: Voting) -> Votes:
-        totals, spreads = count.totals(min(voting.n_neighbors, largest_k), voting.weights)
+        totals, spreads = count.totals(min(voting.n_neighbors, count.largest_k), voting.weights)
         outcomes = models[rules.index(voting.class_weight)]._decide(totals, spreads)
         return Votes(outcomes, totals if keep_shares else np.empty(0))
 
-    return run_all(vote, votings, task.n_jobs if len(fold[1]) > 500 else 1)
+    return run_all(vote, votings, task.n_jobs if len(count.poll.voters.starts) > 500 else 1)
 
 
 def _simplest_good(trials: list[Trial]) -> tuple[Trial, int]:

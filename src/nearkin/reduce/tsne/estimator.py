@@ -166,9 +166,9 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         """
         check_is_fitted(self)
         check_columns(self, X, reset=False, ensure_2d=False)
-        queries = self._index.accept(X, "X", "TSNE")
+        queries = self._index._accept(X, "X", "TSNE")
         perplexity = min(self.perplexity, PLACEMENT_PERPLEXITY)
-        distances, ids = self._index.nearest(
+        distances, ids = self._index._nearest(
             queries, min(len(self._index), max(int(3 * perplexity), 1))
         )
         points = place(self.embedding_, ids, shares_of(distances, perplexity), self.n_jobs)

@@ -10,7 +10,7 @@ from nearkin._runtime.pool import run_all, spans
 from nearkin.reduce.tsne.affinities import calibrate
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import without_own
-from nearkin.search.rosters import scattered
+from nearkin.search.sampling import scattered
 
 MOST_FOR_EXACT = 200_000
 BLOCK_ROWS = 1000
@@ -38,7 +38,7 @@ def neighbour_shares(
     if is_large and index.algorithm == "brute" and index.metric.name in HAVE_MEANS:
         search_near_blocks(index, rows, k + 1, keep, n_jobs)
     elif index.metric.name == "precomputed" and not isinstance(rows, np.ndarray):
-        distances, found = index.nearest(None, k)
+        distances, found = index._nearest(None, k)
         return found.astype(np.int32), shares_of(distances, perplexity)
     else:
         search_all(index, rows, k + 1, keep, n_jobs)
@@ -55,7 +55,7 @@ def shares_of(distances: Array, perplexity: float) -> Array:
 
 def search_all(index: Index, rows: Any, k: int, keep: Keep, n_jobs: int | None) -> None:
     def search(span: slice) -> None:
-        own, (distances, found) = np.arange(span.start, span.stop), index.nearest(rows[span], k)
+        own, (distances, found) = np.arange(span.start, span.stop), index._nearest(rows[span], k)
         run_all(
             lambda part: keep(own[part], distances[part], found[part]),
             spans(len(own), 1024),

@@ -158,10 +158,10 @@ class ShardedIndex(Searchable):
 
         For a Dask array, or None, the answers are Dask arrays too, and stay on the workers.
         """
-        k = self.check_k(k, Q is None)
-        queries = None if Q is None else self.accept(Q)
+        k = self._check_k(k, Q is None)
+        queries = None if Q is None else self._accept(Q)
         if isinstance(queries, np.ndarray):
-            return self.nearest(queries, k)
+            return self._nearest(queries, k)
         tables = list(self._submit(queries, k, partial(self._ask_nearest, k, Q is None)))
         distances, ids = (
             _stacked([(span, delayed(table)[place]) for span, table in tables], k, dtype)
@@ -170,21 +170,21 @@ class ShardedIndex(Searchable):
         return distances, ids
 
     def add(self, X: Any) -> Array:
-        first, rows = len(self), self.accept(X, "X")
+        first, rows = len(self), self._accept(X, "X")
         self._build(rows if is_lazy(rows) else da.from_array(rows.copy()))
         return np.arange(first, len(self))
 
-    def accept(self, data: Any, name: str = "Q", owner: str = "the index") -> Any:
+    def _accept(self, data: Any, name: str = "Q", owner: str = "the index") -> Any:
         """The values of a Dask array are checked later, where they are."""
         if not is_lazy(data):
-            return super().accept(data, name, owner)
+            return super()._accept(data, name, owner)
         rows = as_dask_rows(data)
         check_shape(rows.shape, name, np.inf)
         if rows.shape[1] != self.n_features:
             raise self._wrong_width(rows, name, owner)
         return rows
 
-    def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
+    def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
         shape = (len(self if queries is None else queries), k)
         distances, ids = np.empty(shape), np.empty(shape, np.int64)
         for span, table in self._answers(
@@ -193,16 +193,16 @@ class ShardedIndex(Searchable):
             distances[span], ids[span] = table
         return distances, ids
 
-    def within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
+    def _within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         answers = self._by_radius(queries, radius, Shard.within, partial(merge, EVERY))
         found = joined([(np.r_[span], for_kernels(part)) for span, part in answers])
         return found.without(np.arange(len(self))) if queries is None else found
 
-    def count_within(self, queries: Any, radius: ArrayLike) -> Array:
+    def _count_within(self, queries: Any, radius: ArrayLike) -> Array:
         answers = self._by_radius(queries, radius, Shard.count_within, add_counts)
         return np.concatenate([counts for _, counts in answers])
 
-    def visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
+    def _visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         search = Shard.with_ties if with_ties else Shard.nearest
         combine = partial(merge, voters_wanted(k, with_ties, self.metric.noise))
         for span, found in self._answers(
@@ -211,7 +211,7 @@ class ShardedIndex(Searchable):
             for part in spans(span.stop - span.start, most):
                 use(np.r_[part] + span.start, for_kernels(found.take(part)))
 
-    def groups(self) -> Array | None:
+    def _groups(self) -> Array | None:
         pairs = self._client.gather(self._on_shards(Shard.followers))
         if not any(len(followers) for followers, _ in pairs):
             return None

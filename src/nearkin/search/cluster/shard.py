@@ -53,24 +53,24 @@ class Shard:
         return ids + np.where(ids == NO_ID, 0, shifts)
 
     def nearest(self, queries: Array, k: int) -> Neighbourhoods:
-        distances, ids = self.index.nearest(native(queries), min(k, len(self.index)))
+        distances, ids = self.index._nearest(native(queries), min(k, len(self.index)))
         return Neighbourhoods.of(distances, self._true_ids(ids))
 
     def with_ties(self, queries: Array, k: int) -> Neighbourhoods:
         """Any row tied with the k-th of all is, in its own shard, at worst tied with the k-th."""
-        found = self.index.gather(native(queries), min(k, len(self.index)), True)
+        found = self.index._gather(native(queries), min(k, len(self.index)), True)
         return found._replace(ids=self._true_ids(found.ids))
 
     def within(self, queries: Array, radii: Array) -> Neighbourhoods:
-        found = self.index.within(native(queries), radii)
+        found = self.index._within(native(queries), radii)
         return found._replace(ids=self._true_ids(found.ids))
 
     def count_within(self, queries: Array, radii: Array) -> Array:
-        return self.index.count_within(native(queries), radii)
+        return self.index._count_within(native(queries), radii)
 
     def followers(self) -> tuple[Array, Array]:
         """Return the ids for which another speaks in `with_ties`, and those others."""
-        groups = self.index.groups()
+        groups = self.index._groups()
         leaders = NO_IDS if groups is None else np.unique(groups, return_index=True)[1][groups]
         followers = np.flatnonzero(leaders != np.arange(len(leaders)))
         return self._true_ids(followers), self._true_ids(leaders[followers])
