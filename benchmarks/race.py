@@ -20,10 +20,10 @@ CHECKED_QUERIES = 40
 PATIENCE = 3  # a peer is stopped once it is this many times slower than the fastest peer so far
 
 
-def best_time(run, report=lambda seconds, result: None):
+def best_time(run, report=lambda seconds, result: None, share=1.0):
     """Return the least time of repeated runs: at least two, so that one is warm."""
     best, runs, began = np.inf, 0, time.perf_counter()
-    seconds = float(os.environ.get("NEARKIN_BENCHMARK_SECONDS", 2))
+    seconds = float(os.environ.get("NEARKIN_BENCHMARK_SECONDS", 2)) * share
     while runs < 2 or time.perf_counter() - began < seconds:
         start = time.perf_counter()
         result = run()

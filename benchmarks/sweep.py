@@ -88,10 +88,22 @@ def prepare(name, cell, job, X, Q):
     return run
 
 
+def planner_loss(planned, forced):
+    """Time both in turns in one process, since processes differ by more than the loss allowed."""
+    rounds = [[best_time(run, share=0.25) for run in (planned, forced)] for _ in range(2)]
+    return np.divide(*np.min(rounds, axis=0))
+
+
 def serve(name, pipe):
     warnings.simplefilter("ignore")
-    for cell, job, path in iter(pipe.recv, None):
+    for cell, job, path, *rival in iter(pipe.recv, None):
         X, Q = np.load(path).values()
+        if rival:
+            pipe.send(
+                (planner_loss(*(prepare(each, cell, job, X, Q) for each in (name, *rival))), None)
+            )
+            pipe.send("done")
+            continue
         places = checked_places(Q)
 
         def report(seconds, ids, places=places, cell=cell):
@@ -157,14 +169,16 @@ def race(cell, runners, times, path):
         edges = np.partition(truth, cell.k)[:, cell.k]
         job = Job(None, 1, cell.k, cell.metric, float(edges.min()) * 1.001 + 1e-6)
 
-    def time(name, limit):
-        return runners.setdefault(name, Runner(name)).time((cell, job, path), limit)
+    def time(name, limit, *rival):
+        return runners.setdefault(name, Runner(name)).time((cell, job, path, *rival), limit)
 
     times["nearkin"], answers = time("nearkin", LONGEST)
     if times["nearkin"] is None or (answers and count_wrong(job, truth, places, answers[::8])):
         raise SystemExit(f"nearkin failed, or was wrong, on {cell}")
     for name in ALGORITHMS if cell.call in SEARCHES else ():
         times[name] = time(name, 0.2 + 2 * times["nearkin"])[0]
+    if forced := [name for name in ALGORITHMS if times.get(name)]:
+        times["planner"] = time("nearkin", LONGEST, min(forced, key=times.get))[0]
     for name in peers_of(cell):
         if name not in times:
             limit = min(0.3 + 2 * fastest_peer(times)[0], 1 + 30 * times["nearkin"], LONGEST)
@@ -172,7 +186,7 @@ def race(cell, runners, times, path):
 
 
 def fastest_peer(times):
-    ours = ("nearkin", *ALGORITHMS)
+    ours = ("nearkin", "planner", *ALGORITHMS)
     others = [(seconds, name) for name, seconds in times.items() if seconds and name not in ours]
     return min(others, default=(np.inf, "none"))
 
@@ -180,8 +194,11 @@ def fastest_peer(times):
 def ratios(times):
     """Return the leads over the fastest peer and scikit-learn, and the planner's loss."""
     ours = times["nearkin"]
-    forced = min((times[name] for name in ALGORITHMS if times.get(name)), default=np.nan)
-    return fastest_peer(times)[0] / ours, (times["sklearn"] or np.nan) / ours, ours / forced
+    return (
+        fastest_peer(times)[0] / ours,
+        (times["sklearn"] or np.nan) / ours,
+        times.get("planner") or np.nan,
+    )
 
 
 def line(title, times):

@@ -28,3 +28,12 @@ def test_many_labels_are_numbered_as_numpy_numbers_them(classes):
 def test_a_missing_label_among_many_is_refused():
     with pytest.raises(ValueError, match="missing label"):
         number_labels(np.append(np.ones(9000), np.nan))
+
+
+@pytest.mark.parametrize("classes", [[0, 1, 2], [1, 5, 1023], [0, 1024], [-1, 0, 1], [7]])
+def test_whole_labels_are_numbered_in_order(classes):
+    labels = np.random.default_rng(0).choice(classes, 200)[::2]
+    found, codes = number_labels(labels)
+    assert found.tolist() == classes
+    np.testing.assert_array_equal(found[codes], labels)
+    assert not np.shares_memory(codes, labels)

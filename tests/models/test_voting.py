@@ -240,3 +240,13 @@ def test_sparse_copies_vote_as_one():
 def test_negative_distances_tie_too():
     model = KNeighborsRegressor(3, metric=lambda a, b: -a @ b).fit(np.ones((10, 1)), np.arange(10))
     assert model.predict([[1]]) == pytest.approx(4.5)
+
+
+def test_repeated_queries_get_the_votes_of_single_ones():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(4, size=(60, 2)), rng.integers(3, size=60)
+    distinct = rng.integers(7, size=(30, 2))
+    sources = rng.integers(30, size=2000)
+    for model in (KNeighborsClassifier(4), RadiusNeighborsClassifier(1.0, outlier_label=2)):
+        for method in (model.fit(X, y).predict, model.predict_proba):
+            np.testing.assert_array_equal(method(distinct[sources]), method(distinct)[sources])

@@ -182,3 +182,39 @@ def test_a_missing_gpu_extra_gives_the_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "nearkin.search.gpu.card", raising=False)
     with pytest.raises(ValueError, match=r"needs torch.*pip install 'nearkin\[gpu\]'"):
         Index(GOOD, device="cuda")
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_repeated_queries_are_searched_once(algorithm, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, Q = (rng.integers(6, size=(rows, 3)) / 1.0 for rows in (600, 20_000))
+    index, truth = Index(X, algorithm=algorithm), all_distances(Q, X)
+    index.remove([0, 5])
+    truth[:, [0, 5]] = np.inf
+    asked, searcher = [], index._store.searcher
+    monkeypatch.setattr(
+        index._store, "searcher", lambda rows, k: asked.append(len(rows)) or searcher(rows, k)
+    )
+    order = np.argsort(truth, kind="stable")
+    assert_same(index.query(Q, 9), (np.sort(truth)[:, :9], order[:, :9]))
+    for radius in (0, 1.5, 9.0):
+        counts = (truth <= radius).sum(axis=1)
+        np.testing.assert_array_equal(index.query_radius(Q, radius, count_only=True), counts)
+        distances, ids = index.query_radius(Q[:3000], radius)
+        assert [each.tolist() for each in ids] == [
+            row[:count].tolist() for row, count in zip(order[:3000], counts, strict=False)
+        ]
+        np.testing.assert_array_equal(distances[7], truth[7, ids[7]])
+    assert max(asked) <= 6**3
+    radii = np.arange(len(Q)) % 3
+    counts = (truth <= radii[:, None]).sum(axis=1)
+    np.testing.assert_array_equal(index.query_radius(Q, radii, count_only=True), counts)
+
+
+def test_a_self_query_on_repeated_rows_leaves_each_own_id_out():
+    X = np.random.default_rng(0).integers(9, size=(700, 2))
+    truth = all_distances(X, X) + np.diag(np.full(len(X), np.inf))
+    order, index = np.argsort(truth, kind="stable"), Index(X)
+    assert_same(index.query(None, 6), (np.sort(truth)[:, :6], order[:, :6]))
+    for row, ids in enumerate(index.query_radius(None, 1)[1]):
+        np.testing.assert_array_equal(ids, order[row, : (truth[row] <= 1).sum()])

@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, helper, kernel, methods
+from nearkin._runtime.jit import Array, frozen, helper, kernel, methods, signed, unsigned
 from nearkin._runtime.simd import (
     Lanes,
     convert,
     fold_sum,
     load,
+    opaque,
     prefetch,
     splat,
+    stack_array,
+    store,
     store_first,
     where,
 )
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.norms import EUCLIDEAN, STRAND_NUMBERS, STRANDS, strand_values
 
-ROWS_AHEAD = 3
+ROWS_AHEAD = 2
+AT_ONCE, VALUES_AT_ONCE = 16, 512
 SHORTEST_SQUARED = 1e-290  # a shorter vector has no direction that float64 could give
 
 
@@ -83,24 +87,36 @@ class Correlation(Cosine):
 
 @kernel
 def write_directions(measure: Cosine, rows: Array, shift: Array | None, directions: Array) -> None:
+    """A few rows take each step together, so that their roots and divisions fill a vector."""
     width = rows.shape[1]
-    for number in range(len(rows)):
-        row = rows[number]
-        origin = measure.origin(row)
-        squares = splat(0.0, STRANDS)
-        for axis in range(0, width, STRANDS):
-            values = measure.components(row, axis, origin)
-            squares = squares + values * values
-        scale = unit_scale(fold_sum(squares))
-        for axis in range(0, width, STRANDS):
-            values = measure.components(row, axis, origin) * scale
-            prefetch(rows, (number + ROWS_AHEAD) * width + axis)
-            if shift is not None:
-                values = values - strand_values(shift, axis, width)
-            at = number * width + axis  # a last vector spills into the next row
-            store_first(
-                directions, at, convert(values, directions), min(directions.size - at, STRANDS)
-            )
+    firsts, means = stack_array(AT_ONCE, np.float64), stack_array(AT_ONCE, np.float64)
+    scales = stack_array(AT_ONCE, np.float64)
+    store(scales, 0, splat(1.0, AT_ONCE))
+    together = max(min(AT_ONCE, VALUES_AT_ONCE // width), 1)
+    for start in range(0, len(rows), together):
+        count = min(together, len(rows) - start)
+        for member in range(count):
+            row = rows[unsigned(start + member)]
+            origin = firsts[member], means[member] = measure.origin(row)
+            squares, axis = splat(0.0, STRANDS), signed(0)
+            while axis < width:
+                values = measure.components(row, axis, origin)
+                squares, axis = squares + values * values, opaque(axis + STRANDS)
+            scales[member] = fold_sum(squares)
+        for member in range(AT_ONCE if count > 1 else 1):
+            scales[member] = unit_scale(scales[member])
+        for member in range(count):
+            number, axis = start + member, signed(0)
+            row, origin = rows[unsigned(number)], (firsts[member], means[member])
+            while axis < width:
+                values = measure.components(row, axis, origin) * scales[member]
+                prefetch(rows, (number + together + ROWS_AHEAD) * width + axis)
+                if shift is not None:
+                    values = values - strand_values(shift, axis, width)
+                at = number * width + axis  # a last vector spills into the next row
+                room = min(directions.size - at, STRANDS)
+                store_first(directions, at, convert(values, directions), room)
+                axis = opaque(axis + STRANDS)
 
 
 class AngularMetric(Metric):

@@ -21,6 +21,7 @@ from nearkin.search.validation import WrongType, as_loose_rows, check_count
 
 # One tree serves every metric that a ball tree would, where the planner finds it the faster.
 ALGORITHMS = {"auto": "auto", "ball_tree": "auto", "kd_tree": "kd_tree", "brute": "brute"}
+FRAMES = ("pandas", "polars")
 GRAPH_MODES = ("connectivity", "distance")
 
 
@@ -36,12 +37,33 @@ def keep_params(arguments: dict[str, Any]) -> None:
             setattr(arguments["self"], name, value)
 
 
+def _plain_names(X: Any) -> list[str] | None:
+    """Return a frame's distinct names, none for an array or numbered columns, or else None."""
+    if type(X) is np.ndarray:
+        return [] if X.ndim == 2 else None
+    if type(X).__name__ != "DataFrame" or type(X).__module__.partition(".")[0] not in FRAMES:
+        return None
+    names = X.columns if isinstance(X.columns, list) else X.columns.tolist()
+    kinds = set(map(type, names))
+    if len(set(names)) < len(names) or kinds not in ({str}, {int}):
+        return None
+    return names if kinds == {str} else []
+
+
 def check_columns(model: Any, X: Any, **options: Any) -> None:
     """Note the names and the number of the columns or, with `reset=False`, compare them."""
-    if type(X) is np.ndarray and X.ndim == 2 and not options:  # there are no names to look for
+    # scikit-learn's check takes longer than a small search, so it gets only the unusual cases.
+    names = _plain_names(X)
+    if names is not None and options.get("reset", True):
         vars(model).pop("feature_names_in_", None)
+        if names:
+            model.feature_names_in_ = np.array(names, object)
         model.n_features_in_ = X.shape[1]
         return
+    if names is not None and X.shape[1] == model.n_features_in_:
+        known = vars(model).get("feature_names_in_")
+        if names == ([] if known is None else known.tolist()):
+            return
     is_dask_frame = is_lazy(X) and hasattr(X, "columns")  # whose names scikit-learn misses
     validate_data(model, X._meta if is_dask_frame else X, skip_check_array=True, **options)
 
@@ -146,7 +168,6 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         self.index_._expect(self.n_samples_fit_, self.n_jobs)
         if X is None:
             return None
-        # scikit-learn's check of column names costs more than a whole search for one row.
         if hasattr(X, "columns") or "feature_names_in_" in self.__dict__:
             check_columns(self, X, reset=False, ensure_2d=False)
         return self.index_._accept(X, "X", type(self).__name__)

@@ -16,6 +16,7 @@ from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.collectors import NO_IDS
 from nearkin.search.index import Index
 from nearkin.search.neighbourhoods import Neighbourhoods
+from nearkin.search.repeats import distinct_queries
 from nearkin.search.single import Shelf
 
 Use: TypeAlias = Callable[[Any, Array, Array], None]
@@ -84,6 +85,7 @@ class SupervisedBase(NeighborsBase):
         queries = self._queries(X)
         if (quick := self._vote_once(queries)) is not None:
             return quick
+        queries, sources = distinct_queries(queries, self.n_jobs)
         count = self.n_samples_fit_ if queries is None else queries.shape[0]
         totals = np.empty((count * keep_totals, self._columns))
         blank = self._deciding(totals[:0], totals[:0])[1][-1]
@@ -94,7 +96,12 @@ class SupervisedBase(NeighborsBase):
             if keep_totals:
                 totals[places] = batch_totals
 
-        return outcomes, totals, self._tally(queries, use)
+        lonely = self._tally(queries, use)
+        if sources is not None:
+            outcomes = outcomes.take(sources, axis=0)
+            totals = totals.take(sources, axis=0) if keep_totals else totals
+            lonely = np.flatnonzero(np.isin(sources, lonely)) if len(lonely) else lonely
+        return outcomes, totals, lonely
 
     def _vote_once(self, queries: Any) -> tuple[Array, Array, Array] | None:
         """Do `_vote` more quickly for a single query, where that is possible."""

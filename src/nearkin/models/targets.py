@@ -9,10 +9,11 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._runtime.jit import Array
+from nearkin._runtime.jit import Array, frozen, kernel, unsigned
 from nearkin.search.copies import group_rows
 
 FEWEST_TO_HASH = 4096  # labels
+SMALL_LABELS = 1024
 LARGEST = 1e100  # target or weight: sums of their products stay finite
 
 
@@ -77,8 +78,24 @@ def _is_missing(label: Any) -> bool:
     return label is None or str(label == label) != "True"  # pandas' NA is neither equal nor unequal
 
 
+@kernel
+def _mark_small(labels: Array, is_present: Array) -> bool:
+    """Note the labels that occur, and tell whether there was room for them all."""
+    for label in labels:
+        if unsigned(label) >= unsigned(len(is_present)):
+            return False
+        is_present[unsigned(label)] = True
+    return True
+
+
 def _unique(labels: Array) -> tuple[Array, Array]:
-    """Of many labels, sort only one of each."""
+    """Look small whole numbers up in a table. Of many other labels, sort only one of each."""
+    if labels.dtype == np.int64:
+        is_present = np.zeros(SMALL_LABELS, bool)
+        if _mark_small(frozen(np.ascontiguousarray(labels)), is_present):
+            classes = np.flatnonzero(is_present)
+            is_gapless = is_present[: len(classes)].all()
+            return classes, labels.copy() if is_gapless else (is_present.cumsum() - 1).take(labels)
     if len(labels) < FEWEST_TO_HASH or labels.dtype.kind not in "biufSU" or not labels.itemsize:
         return np.unique(labels, return_inverse=True)
     cells = np.ascontiguousarray(labels)[:, None]

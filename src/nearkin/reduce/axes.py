@@ -11,7 +11,13 @@ from scipy.sparse.linalg import LinearOperator
 from nearkin._runtime.blocks import call_or_delay, chunk_spans, computed, fold, is_lazy
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
-from nearkin.reduce.eigen import MOST_FOR_DIRECT, block_width, largest_eigenpairs, try_blocks
+from nearkin.reduce.eigen import (
+    MOST_FOR_DIRECT,
+    block_width,
+    is_few,
+    largest_eigenpairs,
+    try_blocks,
+)
 from nearkin.reduce.products import Moments
 from nearkin.reduce.scatter import dense_scatter, sparse_scatter
 from nearkin.search.copies import group_rows
@@ -78,9 +84,9 @@ def principal_axes(rows: Any, count: int, n_jobs: int | None, *, is_careful: boo
         quick = _if_in_range(partial(solve, rows, count, np.float32, n_jobs), rows)
         if quick and (not is_careful or _is_resolved(quick, len(rows), FLOAT32_RESOLUTION)):
             return quick
-    # All pairs cost no more than a quarter of them, and refining needs all.
+    # Refining needs all pairs, so keep them where they come at no cost.
     found = solve(
-        rows, size if solve is _of_tall and count >= size // 4 else count, np.float64, n_jobs
+        rows, size if solve is _of_tall and not is_few(count, size) else count, np.float64, n_jobs
     )
     return _refined(found, rows, count) if is_careful else found.widest(count)
 

@@ -38,10 +38,15 @@ def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tupl
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
 
 
+def is_few(count: int, size: int) -> bool:
+    """Tell whether so many pairs are found sooner than all."""
+    return count < size // 7
+
+
 def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:
     """Return the `count` largest pairs or more, in ascending order."""
     size = len(matrix)
-    few = (size - count, size - 1) if count < size // 4 else None
+    few = (size - count, size - 1) if is_few(count, size) else None
     with threads_for(size):
         values, vectors = linalg.eigh(
             matrix, subset_by_index=few, driver="evr" if few else "evd", check_finite=False

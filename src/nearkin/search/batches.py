@@ -48,8 +48,8 @@ class Searcher(NamedTuple):
         distances, ids = np.empty(shape), np.empty(shape, np.int64)
 
         def answer(places: Array, batch: Any) -> None:
-            collector = self._collect(batch, Wanted(slots, slots), slots)
-            write_nearest(collector, places, own_ids, distances, ids)
+            found = self._collect(batch, Wanted(slots, slots), slots)
+            write_nearest(found.distances, found.ids, None, places, own_ids, distances, ids)
 
         self._run(answer, queries, slots)
         return distances, ids

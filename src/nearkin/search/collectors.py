@@ -170,31 +170,38 @@ def count_overflows(collector: FewNearest) -> int:
 
 @kernel
 def write_nearest(
-    collector: FewNearest, places: Array, own_ids: Array, distances: Array, ids: Array
+    held: Array,
+    held_ids: Array,
+    sources: Array | None,
+    places: Array,
+    own_ids: Array,
+    distances: Array,
+    ids: Array,
 ) -> None:
-    """Copy each query's sorted slots, less any own id, to its place in the results."""
+    """Copy each query's sorted slots, or its source's, to its place. Leave out any own id."""
     k = distances.shape[1]
     for query in range(len(places)):
         ahead = places[min(query + 8, len(places) - 1)] * k
         for slot in (0, min(k // 2, SLOTS), min(k - 1, 2 * SLOTS)):
             prefetch(distances, ahead + slot)
             prefetch(ids, ahead + slot)
-        first, target, own = query * collector.ids.shape[1], places[query] * k, k
+        source = query if sources is None else signed(sources[query])
+        first, target, own = source * held.shape[1], places[query] * k, k
         if len(own_ids):  # copies with lower ids may have crowded the row itself out
             own = 0
-            while own < k and collector.ids[query, own] != own_ids[places[query]]:
+            while own < k and held_ids[source, own] != own_ids[places[query]]:
                 own += 1
-        _copy_slots(collector, first, distances, ids, target, own)
-        _copy_slots(collector, first + own + 1, distances, ids, target + own, k - own)
+        _copy_slots(held, held_ids, first, distances, ids, target, own)
+        _copy_slots(held, held_ids, first + own + 1, distances, ids, target + own, k - own)
 
 
 @helper
 def _copy_slots(
-    collector: FewNearest, source: int, distances: Array, ids: Array, target: int, count: int
+    held: Array, held_ids: Array, source: int, distances: Array, ids: Array, target: int, count: int
 ) -> None:
     while count > 0:
-        store_first(distances, target, load_first(collector.distances, source, SLOTS, count), count)
-        store_first(ids, target, load_first(collector.ids, source, SLOTS, count), count)
+        store_first(distances, target, load_first(held, source, SLOTS, count), count)
+        store_first(ids, target, load_first(held_ids, source, SLOTS, count), count)
         source, target, count = source + SLOTS, target + SLOTS, opaque(count - SLOTS)
 
 

@@ -241,8 +241,8 @@ def _has_twins(words: Words, size: int) -> bool:
     return _number_rows(words, rows[:drawn], table[:slots], copies, none, none)[1] < drawn
 
 
-def group_copies(rows: Any, n_jobs: int | None) -> Copies | None:
-    """Return `group_rows`, if a sample shows many copies."""
+def group_copies(rows: Any, n_jobs: int | None, most_distinct: float = 1.0) -> Copies | None:
+    """Return `group_rows`, if a sample shows many copies, and at most this share of other rows."""
     count = rows.shape[0]
     if count < FEWEST_TO_GROUP:
         return None
@@ -257,7 +257,8 @@ def group_copies(rows: Any, n_jobs: int | None) -> Copies | None:
     else:
         groups = group_rows(_fingerprints(SparseWords.of(rows), places)).groups
     sizes = np.bincount(groups)
-    if is_mapped(rows) and len(sizes) > len(places) / 8:  # the distinct rows would go into memory
+    # The distinct rows of a mapped file would go into memory.
+    if len(sizes) > len(places) * (1 / 8 if is_mapped(rows) else most_distinct):
         return None
     chance_of_a_match = (sizes @ (sizes - 1)) / len(places) ** 2
     return group_rows(rows, n_jobs) if chance_of_a_match * count > COPIES_WORTH_GROUPING else None

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen, kernel, signed
+from nearkin._runtime.jit import Array, frozen, helper, kernel, signed
 from nearkin._runtime.pool import row_blocks, run_all
 from nearkin._runtime.simd import (
+    Lanes,
     bits,
     convert,
     floor,
@@ -20,6 +21,8 @@ from nearkin._runtime.simd import (
     load_first,
     smaller,
     splat,
+    stack_array,
+    store,
     store_first,
     where,
 )
@@ -31,6 +34,7 @@ from nearkin.metrics.norms import (
     Manhattan,
     Norm,
     padding,
+    strand_values,
 )
 from nearkin.search.forms import native
 from nearkin.search.mapping import is_mapped
@@ -45,7 +49,9 @@ SCREENS: dict[type, tuple[Any, Any]] = {
 WIDTHS = range(4, 1 << 15)  # narrower codes save nothing; wider ones overflow 32-bit totals
 LANES = 16
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
-SAMPLE_ROWS = 7 * 36
+MOST_PARTS = 7
+PART_SLOTS = MOST_PARTS * STRANDS
+SAMPLE_ROWS = MOST_PARTS * 36
 
 
 @kernel
@@ -109,6 +115,37 @@ def encode_queries(
             codes[query, axis] = (127 - np.int64(codes[query, axis])) // QUERY_SPACING & 255
 
 
+@kernel
+def _find_extremes(sample: Array, parts: int, extremes: Array) -> None:
+    """Write each column's least value, the middling one of its parts' least, and so for the
+    largest. The middling ones leave out about a fiftieth of each tail."""
+    width = sample.shape[1]
+    lows, highs = stack_array(PART_SLOTS, np.float64), stack_array(PART_SLOTS, np.float64)
+    for axis in range(0, width, STRANDS):
+        for part in range(parts):
+            low = high = strand_values(sample[part], axis, width)
+            for row in range(part + parts, len(sample), parts):
+                values = strand_values(sample[row], axis, width)
+                low, high = smaller(low, values), larger(high, values)
+            _insert(lows, part, low)
+            _insert(highs, part, high)
+        middle, last, room = parts // 2 * STRANDS, (parts - 1) * STRANDS, width - axis
+        store_first(extremes[0], axis, load(lows, 0, STRANDS), room)
+        store_first(extremes[1], axis, load(lows, middle, STRANDS), room)
+        store_first(extremes[2], axis, load(highs, middle, STRANDS), room)
+        store_first(extremes[3], axis, load(highs, last, STRANDS), room)
+
+
+@helper
+def _insert(ordered: Array, count: int, values: Lanes) -> None:
+    """Add a vector to so many, which ascend in each lane."""
+    for at in range(0, count * STRANDS, STRANDS):
+        held = load(ordered, at, STRANDS)
+        store(ordered, at, smaller(held, values))
+        values = larger(held, values)
+    store(ordered, count * STRANDS, values)
+
+
 def _are_whole(sample: Array) -> bool:
     return sample.dtype == np.uint8 or all(
         (part == np.rint(part)).all() for part in (sample[0], sample)
@@ -117,13 +154,8 @@ def _are_whole(sample: Array) -> bool:
 
 def _lay_out(sample: Array) -> tuple[Array, float]:
     """Choose the grid's origin and its steps per unit."""
-    # The middling extreme of a few parts of the sample leaves out about a fiftieth of each tail.
-    count = min(max(len(sample) // 32, 1), 7)
-    parts = sample[: len(sample) // count * count].reshape(-1, count, sample.shape[1])
-    lows, highs = (
-        np.sort(each, axis=0).astype(np.float64) for each in (parts.min(0), parts.max(0))
-    )
-    lowest, low, high, highest = lows[0], lows[count // 2], highs[count // 2], highs[-1]
+    lowest, low, high, highest = extremes = np.empty((4, sample.shape[1]))
+    _find_extremes(frozen(sample), min(max(len(sample) // 32, 1), MOST_PARTS), extremes)
     span = float((highest - lowest).max())
     if span <= 255 and _are_whole(sample):
         scale = 1.0  # small integers lose nothing

@@ -14,8 +14,9 @@ from nearkin.search.batches import Visitor
 from nearkin.search.collectors import NO_IDS, Wanted
 from nearkin.search.intake import take_in
 from nearkin.search.mapping import is_mapped
-from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined, split_all
+from nearkin.search.neighbourhoods import Batches, Neighbourhoods, joined, repeated, split_all
 from nearkin.search.planner import ALGORITHMS, USUAL_K, check_device
+from nearkin.search.repeats import distinct_queries, repeat_nearest
 from nearkin.search.searchable import CHANGED_FROM_OUTSIDE, Searchable
 from nearkin.search.single import SingleSearch
 from nearkin.search.store import Store
@@ -145,8 +146,13 @@ class Index(Searchable):
             self._store.shelf[k] = search
             return found
         own_ids = self.ids if queries is None else NO_IDS
-        rows = self._or_rows(queries, k + (queries is None))
-        return self._store.searcher(rows, k).nearest(rows, k, own_ids)
+        slots = k + (queries is None)
+        rows, sources = distinct_queries(self._or_rows(queries, slots), self._threads)
+        searcher = self._store.searcher(rows, k)
+        if sources is None:
+            return searcher.nearest(rows, k, own_ids)
+        found = searcher.nearest(rows, slots, NO_IDS)
+        return repeat_nearest(found, sources, own_ids, k, self._threads)
 
     def _within(self, queries: Any, radius: ArrayLike) -> Neighbourhoods:
         return joined(self._batches_within(queries, radius), self._threads)
@@ -155,17 +161,27 @@ class Index(Searchable):
         return split_all(self._batches_within(queries, radius), self._threads)
 
     def _batches_within(self, queries: Any, radius: ArrayLike) -> Batches:
-        rows = self._or_rows(queries)
-        radii = as_radii(radius, rows.shape[0])
+        rows, radii, sources = self._distinct_balls(self._or_rows(queries), radius)
         batches = self._store.searcher(rows, USUAL_K).within(rows, radii)
+        if sources is not None:
+            batches = [(np.arange(len(sources)), repeated(batches, sources, self._threads))]
         if queries is not None:
             return batches
         ids = self.ids
         return [(places, found.without(ids[places])) for places, found in batches]
 
     def _count_within(self, queries: Any, radius: ArrayLike) -> Array:
+        rows, radii, sources = self._distinct_balls(queries, radius)
+        counts = self._store.searcher(rows, USUAL_K).count_within(rows, radii)
+        return counts if sources is None else counts[sources]
+
+    def _distinct_balls(self, queries: Any, radius: ArrayLike) -> tuple[Any, Array, Array | None]:
+        """Do `distinct_queries` if all have one radius, and put the radii between its results."""
         radii = as_radii(radius, queries.shape[0])
-        return self._store.searcher(queries, USUAL_K).count_within(queries, radii)
+        if not np.isscalar(radius):
+            return queries, radii, None
+        rows, sources = distinct_queries(queries, self._threads)
+        return rows, radii[: rows.shape[0]], sources
 
     def _visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:
         rows = self._or_rows(queries, min(k, len(self)))

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 SHORT_JOB = 250_000  # threads that each run Python would cost more than they save
 SHORT_SHARE = 90_000  # the same for threads that only run a kernel
 LONGEST_UNBATCHED = 1_500_000  # beyond it, the steps around the kernel are worth sharing too
-SHORT_BATCH = 500_000  # on less, Python would take a tenth of the time
+SHORT_BATCH = 1_200_000  # on less, Python would take a tenth of the time
 LONG_BATCH = 40_000_000
 SLOTS_PER_BATCH = 1 << 17
 
