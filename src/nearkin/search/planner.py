@@ -151,7 +151,7 @@ def _tree_prospect(job: Job, trial: Trial, best_scan: float, worst_scan: float) 
         built = TreeEngine(job.rows, job.metric, trial.n_jobs, 0.0)
         return prospect(trial.leaves_in(built), built)
     size = min(trial.largest_sample(), int(count * trial.budget(best_scan) / building))
-    for leaves in trial.leaves(max(size, 512)):
+    for leaves in trial.leaves(max(size, 512), prospect(12 + 2 * job.k).total < best_scan):
         if (found := prospect(leaves)).total < best_scan / 1.5:
             break
     return found

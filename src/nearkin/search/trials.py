@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._runtime.jit import Array, frozen
+from nearkin._runtime.jit import Array, frozen, kernel
 from nearkin._runtime.pool import thread_count
+from nearkin._runtime.simd import larger, smaller
 from nearkin.metrics.base import Metric
 from nearkin.search.collectors import Wanted, nearest_collector
 from nearkin.search.forms import native
@@ -23,6 +24,26 @@ SAMPLE_VALUES = 1 << 21
 MOST_IN_FIRST_SAMPLE = 4096  # rows
 TRIAL_SHARE = 0.08  # of a job's time
 NO_LINES = np.empty((0, 3))
+
+
+@kernel
+def _count_outside(points: Array, probes: Array, box: Array) -> int:
+    """Count the probes that lie further from the points' box than an eighth of its size."""
+    low, high, size, count = box[0], box[1], 0.0, 0
+    for axis in range(len(low)):
+        low[axis] = high[axis] = points[0, axis]
+    for row in range(len(points)):
+        for axis in range(len(low)):
+            value = np.float64(points[row, axis])
+            low[axis], high[axis] = smaller(low[axis], value), larger(high[axis], value)
+    for axis in range(len(low)):
+        size += high[axis] - low[axis]
+    for probe in probes:
+        beyond = 0.0
+        for axis in range(len(low)):
+            beyond += max(low[axis] - probe[axis], probe[axis] - high[axis], 0.0)
+        count += 8 * beyond > size
+    return count
 
 
 class Finding(NamedTuple):
@@ -47,9 +68,8 @@ class Trial(NamedTuple):
             self.metric.coordinates(native(each[scattered(len(each), size)]))[0]
             for each, size in ((self.rows, 64), (self.asked, 5))
         )
-        low, high = points.min(axis=0).astype(float), points.max(axis=0).astype(float)
-        beyond = np.maximum(low - probes, probes - high).clip(0).sum(axis=1)
-        return bool(np.sort(beyond)[len(beyond) // 2] > (high - low).sum() / 8)
+        box = np.empty((2, points.shape[1]))
+        return 2 * _count_outside(frozen(points), frozen(probes), box) > len(probes)
 
     def budget(self, cost: float) -> float:
         """Return the time that a trial, on one thread, may take from a job of this cost."""
@@ -65,11 +85,16 @@ class Trial(NamedTuple):
             return _leaves_scanned(tree, self._some_queries(self.asked), self.k)
         return _leaves_scanned(tree, self._some_queries(self.rows), self.k + 1)
 
-    def leaves(self, size: int) -> Iterator[float]:
-        """Estimate `leaves_in` from a small sample, erring upward, then from one of this size."""
+    def leaves(self, size: int, can_afford_many: bool) -> Iterator[float]:
+        """Estimate `leaves_in` from a small sample, erring upward, then from one of this size.
+
+        A query that scans all of the small tree will scan many leaves of any.
+        """
         first = self._try_tree(min(max(size // SAMPLE_RATIO, 128), MOST_IN_FIRST_SAMPLE))
         yield self._extrapolated(first, 1.0)
-        has_hope = first.fullness < 0.97 or first.rows * self.rows.shape[1] < 1 << 14
+        has_hope = first.fullness < 0.97 or (
+            can_afford_many and self.rows.shape[1] * first.rows < 1 << 14
+        )
         if has_hope and size > 2 * first.rows:
             second = self._try_tree(size)
             growth = math.log(second.leaves / first.leaves) / math.log(second.rows / first.rows)
@@ -97,7 +122,7 @@ class Trial(NamedTuple):
         return Finding(len(sample), rank, leaves, math.log(leaves) / math.log(tree.leaves + 0.01))
 
     def _some_queries(self, queries: Array) -> Array:
-        count = min(max(len(queries) // 64, FEWEST_PROBES), MOST_PROBES)
+        count = min(max(len(queries) // 128, FEWEST_PROBES), MOST_PROBES)
         return native(queries[scattered(len(queries), count)])
 
     def _sample(self, size: int) -> tuple[Array, Array, int]:
