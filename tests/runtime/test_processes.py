@@ -62,6 +62,12 @@ def test_an_upgrade_under_a_running_process_leaves_no_stale_kernel(tmp_path):
     assert run(SMALLEST_KERNEL, **settings) == ["4.0", "0"]
 
 
+@pytest.mark.parametrize(("switch", "state"), [("enable", "True"), ("disable", "False")])
+def test_compiling_leaves_the_garbage_collector_as_it_was(tmp_path, switch, state):
+    code = f"import gc; gc.{switch}(){SMALLEST_KERNEL}print(gc.isenabled())"
+    assert run(code, NUMBA_CACHE_DIR=tmp_path)[-1] == state
+
+
 def test_nothing_needs_to_be_writable(tmp_path):
     (tmp_path / "file").touch()  # no folder can be made under a file, even by root
     assert run(SMALLEST_KERNEL, NUMBA_CACHE_DIR=tmp_path / "file/cache") == ["3.0", "0"]

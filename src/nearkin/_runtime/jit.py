@@ -4,11 +4,13 @@ Compiled code neither allocates nor counts references, so handing an array to a 
 Nothing is compiled with fast-math: arithmetic gives the same bits on every processor.
 """
 
+import contextlib
 import ctypes
 import functools
+import gc
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -33,10 +35,24 @@ signed: Callable[[Any], int] = cast(Any, np.intp)
 _method_names: set[str] = set()
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Looking for cycles among the compiler's objects would take a tenth of its time."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on first use, keep it on disk, and run it without the GIL."""
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = _without_collecting()(dispatcher.compile)
     return cast(Function, dispatcher)
 
 

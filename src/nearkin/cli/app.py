@@ -1,5 +1,6 @@
 """The `nearkin` command. Heavy imports wait until a command runs, so that --help is instant."""
 
+import atexit
 import gc
 import os
 import sys
@@ -245,6 +246,7 @@ def embed(
 
 def main() -> None:
     gc.set_threshold(200_000)  # looking for cycles would take a fifth of importing and compiling
+    atexit.register(gc.freeze)  # and most of the time to exit
     try:
         with console.notices():
             sys.exit(app(standalone_mode=False) or 0)

@@ -41,23 +41,31 @@ class Tally(NamedTuple):
 
 @kernel
 def _count_postings(entries: Array, lists: Array, counts: Array) -> None:
-    """`entries` are columns, and `lists` gives each column's list, or -1."""
+    """`entries` are columns, and `lists` numbers each column's list."""
     for column in entries:
-        if peek(lists, column) >= 0:
-            counts[unsigned(peek(lists, column))] += unsigned(1)
+        counts[unsigned(peek(lists, column))] += unsigned(1)
 
 
 @kernel
 def _write_postings(rows: SparseRows, entries: Array, lists: Array, postings: Postings) -> None:
-    """Each list's start moves on to its end."""
+    """Each list's start moves on to its end. One more list takes the unwanted, in a single slot."""
     for row in range(len(rows.scales)):
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            number = peek(lists, peek(entries, entry))
-            if number >= 0:
-                at = postings.starts[unsigned(number)]
-                postings.rows[at] = row
-                postings.coordinates[at] = peek(rows.values, entry) * rows.scales[row]
-                postings.starts[unsigned(number)] += unsigned(1)
+            number = unsigned(peek(lists, peek(entries, entry)))
+            at = postings.starts[number]
+            postings.rows[at] = row
+            postings.coordinates[at] = peek(rows.values, entry) * rows.scales[row]
+            postings.starts[number] = at + unsigned(number < unsigned(len(postings.columns)))
+
+
+def _invert(rows: SparseRows, entries: Array, lists: Array, columns: Array) -> Postings:
+    counts = np.zeros(len(columns) + 1, np.uint64)
+    _count_postings(entries, lists, counts)
+    starts = counts.cumsum() - counts
+    size = int(starts[-1]) + 1
+    postings = Postings(columns, starts, np.empty(size, np.uint32), np.empty(size))
+    _write_postings(rows, entries, lists, postings._replace(starts=starts.copy()))
+    return postings
 
 
 @helper
@@ -141,26 +149,19 @@ class SparseEngine(Engine):
 
     def inverted(self, asked: Any = None) -> "SparseEngine":
         """Return an engine for any queries or, where that saves time, a draft for these alone."""
-        engine, (count, width), entries = copy.copy(self), self.matrix.shape, self.matrix.indices
+        engine, width, entries = copy.copy(self), self.matrix.shape[1], self.matrix.indices
         engine.is_draft = asked is not None and 2 * asked.nnz < width <= len(entries)
         if width > len(entries):  # hashed features can have billions of empty columns
-            columns, entries = np.unique(np.append(entries, 0), return_inverse=True)
-            lists = np.arange(len(columns))
+            columns, places = np.unique(np.append(entries, 0), return_inverse=True)
+            entries, lists = places[:-1], np.arange(len(columns), dtype=np.int32)
         else:
-            columns = (
-                np.unique(np.append(asked.indices, 0)) if engine.is_draft else np.arange(width)
-            )
-            lists = np.full(width, -1)
+            wanted = np.append(asked.indices, 0) if engine.is_draft else None
+            columns = np.arange(width) if wanted is None else np.unique(wanted)
+            lists = np.full(width, len(columns), np.int32)
             lists[columns] = np.arange(len(columns))
-        edges = np.zeros(len(columns) + 2, np.uint64)
-        _count_postings(entries[: self.matrix.nnz], lists, edges[2:])
-        lengths, total = edges.astype(float), int(edges.cumsum(out=edges)[-1])
-        rows, coordinates = np.empty(total, np.uint32), np.empty(total)
-        _write_postings(
-            self.stored, entries, lists, Postings(columns, edges[1:], rows, coordinates)
-        )
-        engine.postings = Postings(columns, edges[:-1], rows, coordinates)
-        engine.cost = count + float(lengths @ lengths) / count
+        engine.postings = _invert(self.stored, entries, lists, columns)
+        lengths = np.diff(engine.postings.starts).astype(float)
+        engine.cost = self.count + float(np.square(lengths).sum()) / self.count
         return engine
 
     def rows(self) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
+from nearkin.search.transposing import assign
 from nearkin.tables.columns import MISSING, Column, is_constant
 
 SCALINGS = ("minmax", "standard", "robust", "none")
@@ -51,9 +52,11 @@ class Encoder:
 
     @classmethod
     def learn(cls, values: Values, scaling: str, p: float) -> Self:
-        columns = np.array(values.numbers.T, order="C")
+        columns = np.empty(values.numbers.shape[::-1])
+        assign(columns, values.numbers.T)
         columns.sort(axis=1)  # with NaN last
-        counts = np.count_nonzero(columns == columns, axis=1)
+        counts, has_gaps = np.full(len(columns), values.size), np.isnan(columns[:, -1])
+        counts[has_gaps] -= np.count_nonzero(np.isnan(columns[has_gaps]), axis=1)
         medians, scales = np.zeros((2, len(columns)))
         for count in np.unique(counts[counts > 0]):
             alike = np.flatnonzero(counts == count)
@@ -65,7 +68,7 @@ class Encoder:
         ]
         # As far as the ends of a range, or as two typical rows of a standardised column.
         mismatch = 2**0.5 if scaling in ("standard", "robust") else 1.0
-        return cls(medians, scales, counts < values.size, levels, mismatch, p)
+        return cls(medians, scales, has_gaps, levels, mismatch, p)
 
     @cached_property
     def owners(self) -> Array:
@@ -87,13 +90,14 @@ class Encoder:
         return names
 
     def points(self, values: Values) -> Array:
-        numbers, is_missing = len(self.scales), np.isnan(values.numbers)
-        points = np.zeros((values.size, len(self.owners)))
+        numbers, points = len(self.scales), np.empty((values.size, len(self.owners)))
         scaled = np.subtract(values.numbers, self.medians, out=points[:, :numbers])
         scaled *= self.scales
-        np.copyto(scaled, 0.0, where=is_missing)
+        if np.isnan(scaled.min(initial=0.0)):
+            np.copyto(scaled, 0.0, where=np.isnan(scaled))
         start = numbers + np.count_nonzero(self.has_gaps)
-        points[:, numbers:start] = is_missing[:, self.has_gaps] * (self.mismatch / 2)
+        points[:, numbers:start] = np.isnan(values.numbers[:, self.has_gaps]) * (self.mismatch / 2)
+        points[:, start:] = 0
         for seen, codes in zip(self.levels, values.codes.T, strict=True):
             places = np.searchsorted(seen, codes).clip(max=len(seen) - 1)
             rows = np.flatnonzero(seen[places] == codes)
