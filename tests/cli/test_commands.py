@@ -328,3 +328,15 @@ def test_dates_colour_a_map_on_a_scale(run):
     picture = Path("map.svg").read_text()
     assert "2026-05" in picture
     assert "others" not in picture
+
+
+def test_an_ignored_id_groups_the_folds_and_keeps_its_place(run):
+    frame = as_frame(PENGUINS.read_text()).insert_column(
+        0, pl.Series("nest_id", np.arange(344) // 2)
+    )
+    frame.write_csv("nests.csv")
+    arguments = "--target", "species", "--ignore", "nest_id", "-o", "model.nk", *QUICK
+    assert "Rows with one nest_id stayed in one fold" in run("fit", "nests.csv", *arguments).out
+    assert nearkin.load("model.nk").grouped_by_ == ["nest_id"]
+    frame.drop("nest_id").write_csv("bare.csv", include_header=False)
+    assert "needs all 9 columns" in run("predict", "model.nk", "bare.csv", "--no-header").status

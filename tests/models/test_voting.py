@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,12 @@ from sklearn.preprocessing import MinMaxScaler
 
 from nearkin import (
     KNeighborsClassifier,
+    KNeighborsClassifierCV,
     KNeighborsRegressor,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
+from nearkin.models.growing import appended
 
 WEIGHTINGS = ["uniform", "distance", "gaussian", "triangular", "epanechnikov"]
 
@@ -250,3 +253,44 @@ def test_repeated_queries_get_the_votes_of_single_ones():
     for model in (KNeighborsClassifier(4), RadiusNeighborsClassifier(1.0, outlier_label=2)):
         for method in (model.fit(X, y).predict, model.predict_proba):
             np.testing.assert_array_equal(method(distinct[sources]), method(distinct)[sources])
+
+
+@pytest.mark.parametrize("ties", ["share", "first"])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("levels", [3, 40])
+def test_many_classes_elect_the_likeliest(ties, class_weight, levels):
+    rng = np.random.default_rng(levels)
+    X, y = rng.integers(levels, size=(900, 3)), rng.integers(300, size=900)
+    Q, heft = rng.integers(levels, size=(200, 3)), rng.integers(3, size=900) * (X[:, 0] > 0)
+    model = KNeighborsClassifier(4, ties=ties, class_weight=class_weight).fit(X, y, heft)
+    for queries in (Q, None):
+        likeliest = model.classes_[model.predict_proba(queries).argmax(axis=1)]
+        np.testing.assert_array_equal(model.predict(queries), likeliest)
+
+
+def test_choosing_k_among_many_classes_holds_no_total_for_each():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5000, 3)), rng.integers(2000, size=5000)
+    search = KNeighborsClassifierCV([1, 3], cv="loo").fit(X, y)
+    tracemalloc.start()
+    search.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000 * 2000
+
+
+def test_a_stream_of_rows_reuses_its_memory_and_spares_shallow_copies():
+    first = appended(np.arange(100.0), np.array([100.0]))
+    second, rival = appended(first, np.array([101.0])), appended(first, np.array([-1.0]))
+    assert np.shares_memory(first, second)
+    assert (second.tolist(), rival.tolist()) == ([*range(102)], [*range(101), -1])
+
+
+def test_nullable_and_mixed_frames():
+    frame = pd.DataFrame({"a": [1, None, 3], "b": [1, 2, 3]}, dtype="Int64")
+    labels = pd.DataFrame({"one": [True, False, True], "two": [0, 1, 2]})
+    model = KNeighborsClassifier(1, metric="nan_euclidean").fit(frame, labels)
+    assert model.predict(frame).dtype == np.int64
+    np.testing.assert_array_equal(model.predict(frame), labels.astype(int))
+    with pytest.raises(ValueError, match="NaN, first in row 1, column 0"):
+        KNeighborsClassifier(1).fit(frame, labels)

@@ -210,10 +210,12 @@ def test_float32_whose_products_leave_its_range(scale, shape):
     assert ours.transform((X * scale).astype(np.float32)).std(axis=0) == pytest.approx(1, 1e-3)
 
 
-def test_variances_that_underflow_are_refused():
+def test_variances_out_of_range_are_refused():
     for fit in (PCA(2).fit, PCA(2).partial_fit):
         with pytest.raises(ValueError, match="underflow"):
             fit(spread_rows((50, 4)) * 1e-165)
+        with pytest.raises(ValueError, match="overflow float32"):
+            fit((spread_rows((50, 4)) * 1e30).astype(np.float32))
 
 
 def test_sparse_rows_of_small_values_and_with_narrow_axes():

@@ -218,3 +218,26 @@ def test_a_self_query_on_repeated_rows_leaves_each_own_id_out():
     assert_same(index.query(None, 6), (np.sort(truth)[:, :6], order[:, :6]))
     for row, ids in enumerate(index.query_radius(None, 1)[1]):
         np.testing.assert_array_equal(ids, order[row, : (truth[row] <= 1).sum()])
+
+
+def test_a_callable_tells_the_two_zeros_apart_in_any_batch():
+    def turn(a, b):
+        return abs(np.arctan2(a[1], a[0]) - np.arctan2(b[1], b[0]))
+
+    sides, zeros = [[-1, 0.1], [-1, -0.1]], np.tile([[-1, 0.0], [-1, -0.0]], (200, 1))
+    assert Index(sides, turn).query(zeros)[1].ravel().tolist() == [0, 1] * 200
+    assert Index(zeros, turn).query(sides)[1].ravel().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+@pytest.mark.parametrize("copies", [1, 4])
+def test_a_removed_region_leaves_no_hole_in_a_tree(is_built, copies):
+    X = np.random.default_rng(0).normal(size=(20_000, 2)).repeat(copies, axis=0)
+    index, Q = Index(X), X[X[:, 0] > 1][:20]
+    if is_built:
+        index.build().remove(np.arange(0, len(X), 9))
+        assert index._store.segments[0].removed  # scattered ones are not worth a new tree
+    index.remove(index.ids[X[index.ids, 0] > 1])
+    truth = np.where(np.isin(np.arange(len(X)), index.ids), all_distances(Q, X), np.inf)
+    assert_nearest(index.query(Q, 3), truth)
+    assert not index._store.segments[0].removed

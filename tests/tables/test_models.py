@@ -291,29 +291,57 @@ def noise(rows, seed=0):
 def test_a_row_pasted_twice_leaves_an_identifier_one(name):
     frame = noise(300).assign(**{name: range(300)}, y=np.repeat(list("xyz"), 100))
     model = TableClassifier(**QUICK).fit(pd.concat([frame, frame.tail(1)]), "y")
-    assert model.left_out_[name].startswith("identifier")
+    assert model.left_out_[name] == "identifier"
     assert model.score_ < 0.45
 
 
-@pytest.mark.parametrize("spell", [int, "P{}".format])
-def test_rows_that_share_an_id_stay_in_one_fold(spell):
+@pytest.fixture(scope="module")
+def visits():
+    """Five visits of each patient are alike, and nothing else tells their common label."""
     patients = np.repeat(np.arange(80), 5)
     frame = noise(80).iloc[patients].reset_index(drop=True) + noise(400, 1) / 100
-    y = np.random.default_rng(2).integers(2, size=80)[patients]
-    frame = frame.assign(patient_id=list(map(spell, patients)), shop_id=patients % 3)
-    model = TableClassifier(**QUICK).fit(frame, y)
-    assert model.left_out_ == {"patient_id": "identifier of groups"}
+    return frame.assign(patient_id=patients), np.random.default_rng(2).integers(2, size=80)[
+        patients
+    ]
+
+
+@pytest.mark.parametrize("spell", [int, "P{}".format, lambda number: 10**17 + number])
+@pytest.mark.parametrize("ignore", [[], ["patient_id"]])
+def test_rows_that_share_an_id_stay_in_one_fold(visits, spell, ignore):
+    frame, y = visits
+    frame = frame.assign(
+        referral_id=np.where(np.arange(400) < 50, np.arange(400) // 2, np.nan),
+        shop_id=frame.patient_id % 3,
+        patient_id=list(map(spell, frame.patient_id)),
+    )
+    model = TableClassifier(ignore=ignore, **QUICK).fit(frame, y)
+    assert model.grouped_by_ == ["patient_id", "referral_id"]
     assert model.score_ < 0.65
+    assert "shop_id" in model.columns_
+
+
+def test_ids_that_later_rows_share(visits):
+    frame, y = visits
     assert TableClassifier(keep="patient_id", **QUICK).fit(frame, y).score_ > 0.95
+    stores = frame[["patient_id"]].astype(str).radd("S")
+    model = TableClassifier(3, **QUICK).fit(stores, y)
+    assert model.score(stores, y) == 1
+    assert any("for new ids" in note for note in model.notes_)
+
+
+def test_a_number_for_no_id_joins_no_rows():
+    frame = noise(500).assign(coupon_id=np.maximum(np.arange(500) - 450, 0))
+    assert not TableRegressor(**QUICK).fit(frame, frame.a.to_numpy()).grouped_by_
 
 
 def test_a_target_left_among_the_columns(penguins):
     model = TableClassifier(**QUICK).fit(penguins, penguins.species)
-    assert model.left_out_ == {"species": "copy of the target"}
+    assert model.left_out_ == {"species": "the target"}
     assert model.score(penguins, "species") == (model.predict(penguins) == penguins.species).mean()
-    weighed = penguins.dropna()
-    masses = TableRegressor(**QUICK).fit(weighed, weighed.body_mass_g.to_numpy())
-    assert masses.left_out_ == {"body_mass_g": "copy of the target"}
+    weighed = pl.read_csv(PENGUINS, null_values="NA").drop_nulls()
+    masses = TableRegressor(**QUICK).fit(weighed, weighed["body_mass_g"])
+    assert masses.left_out_ == {"body_mass_g": "the target"}
+    assert not masses.fit(weighed, weighed["body_mass_g"].shift(-1, fill_value=0)).left_out_
 
 
 def test_copies_of_records_do_not_shrink_the_error():

@@ -35,7 +35,7 @@ class Cloud(NamedTuple):
     ) -> "Cloud":
         table = read_table(path, reading)
         features = as_columns(features_of(table, ignore))
-        schema, values, _ = Schema.learn(features, (), (), [*map(table.column_name, keep)])
+        schema, values = Schema.learn(features, (), (), [*map(table.column_name, keep)])
         encoder = Encoder.learn(values, scaling, POWERS[metric])
         console.say(titled([("File", table.description), *schema.lines(), ("Scaling", scaling)]))
         return Cloud(table, schema.respelt(table.spelling), encoder, encoder.points(values), metric)

@@ -18,7 +18,7 @@ from nearkin.tables.assessment import Examiner
 from nearkin.tables.columns import category_keys
 from nearkin.tables.model import TableModel
 from nearkin.tables.recipes import Task
-from nearkin.tables.splitting import count_among
+from nearkin.tables.records import count_among
 from nearkin.tables.wording import listing, recall_line, score_lines, scoring_name, titled
 
 

@@ -14,6 +14,7 @@ from nearkin.files.reading import ReadOptions, read_table
 from nearkin.files.table import Table
 from nearkin.tables.estimators import TableClassifier, TableRegressor
 from nearkin.tables.model import TableModel
+from nearkin.tables.objections import ID_NAME
 from nearkin.tables.wording import Line, counted, titled
 
 
@@ -57,6 +58,10 @@ def _fit(table: Table, request: Request, reading: ReadOptions) -> TableModel:
     rows = features_of(table, [target, request.group, *request.ignore])
     is_regression = request.task == "regression" if request.task else holds_amounts(table, target)
     targets = (amounts_in if is_regression else labels_in)(table, target)
+    # An ignored id still tells which rows belong together.
+    ignored = {table.column_name(name) for name in request.ignore} - {target}
+    ids = sorted(filter(ID_NAME.search, ignored))
+    rows = rows.hstack(table.cells[:, ids]) if ids else rows
     has_target, groups = targets.is_not_null(), None
     if request.group is not None:
         groups = labels_in(table, table.column_name(request.group)).fill_null("").filter(has_target)
@@ -66,7 +71,9 @@ def _fit(table: Table, request: Request, reading: ReadOptions) -> TableModel:
             f"--class-weight needs classes, and {target!r} is read as amounts; see --task."
         )
     kind = TableRegressor if is_regression else TableClassifier
-    model = kind(**request.params, keep=[table.column_name(name) for name in request.keep])
+    model = kind(
+        **request.params, ignore=ids, keep=[table.column_name(name) for name in request.keep]
+    )
     with console.progress("Choosing a model") as advance:
         model.fit(rows, np.asarray(targets.drop_nulls()), groups, progress=advance)
     # The file's decimal mark and date order settle what a later file leaves open.

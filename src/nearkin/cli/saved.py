@@ -57,4 +57,11 @@ def load_model(path: Path, reading: ReadOptions, device: str) -> tuple[TableMode
 
 
 def model_features(model: TableModel, table: Table) -> pl.DataFrame:
-    return features_for(model._schema, table, Source.of(model).places_in(table))
+    source = Source.of(model)
+    places = source.places_in(table)
+    has_unused = len(model.columns_) + 1 < len(source.columns)
+    if places and source.target not in places and source.has_header and has_unused:
+        raise ValueError(  # the missing column may as well be an unused one as the target
+            f"Without a header, the table needs all {len(source.columns)} columns of the model's."
+        )
+    return features_for(model._schema, table, places)

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearkin.files.header import column_names
 
-TOTAL = r"(?i)^(?:(?:grand )?totals?|sum|average|summe|gesamt|合计|总计):?$"
+TOTAL = r"(?i)^(?:(?:grand )?totals?|sum|summe|gesamt|合计|总计):?$"
 
 
 @dataclass

@@ -20,7 +20,7 @@ State: TypeAlias = dict[str, Any]
 # These only steer a later fit, so a model is whole without them.
 FIT_ONLY = ("cv", "scoring", "random_state", "callback")
 TABLE_REPORT = (
-    "score_", "score_error_", "baseline_", "n_scored_", "contrast_", "trials_",
+    "score_", "score_error_", "baseline_", "n_scored_", "grouped_by_", "contrast_", "trials_",
     "k_scores_", "recall_", "errors_", "scored_", "source_",
 )  # fmt: skip
 PCA_RESULTS = (

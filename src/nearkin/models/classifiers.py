@@ -12,13 +12,17 @@ from nearkin._runtime.jit import Array
 from nearkin.metrics.names import MetricName
 from nearkin.models.base import keep_params
 from nearkin.models.counting import Decision
+from nearkin.models.electing import Candidates, Shortlist, elect, elect_from_many
+from nearkin.models.growing import appended
 from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
 from nearkin.models.targets import as_labels, class_weights, number_labels
-from nearkin.models.voting import Ballots, Candidates, elect, joined_ballots, weigh_columns
+from nearkin.models.voting import Ballots, Election, weigh_columns
 from nearkin.models.weighting import Weights
 from nearkin.search.collectors import NO_IDS
 from nearkin.search.single import Shelf
 from nearkin.search.validation import WrongType
+
+MANY_CLASSES = 100
 
 
 class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
@@ -81,26 +85,35 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
         """Return each output's label for queries that have no neighbour."""
         raise NotImplementedError
 
+    def _columns_held(self, keep_totals: bool) -> int:
+        is_lean = self._columns >= MANY_CLASSES and not (keep_totals or self.outputs_2d_)
+        return 1 if is_lean else self._columns
+
+    def _decide(self, election: Election, own_ids: Array, keep_totals: bool) -> tuple[Array, Array]:
+        if self._columns_held(keep_totals) == self._columns:
+            return super()._decide(election, own_ids, keep_totals)
+        winners = np.empty((len(election.poll.voters.starts) - 1, 1), np.int64)
+        own = self._ballots.columns[own_ids], self._gains(own_ids)
+        room = Shortlist.of(self._columns)
+        elect_from_many(election, self._candidates, self.ties != "first", *own, room, winners)
+        return winners, np.empty(0)
+
     def _deciding(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Decision:
-        outputs = len(self._classes)
         own_columns = self._ballots.columns[own_ids]
-        if len(own_ids) and self._is_balanced.any():  # a class is lighter without the row
-            masses = self._masses[own_columns]
-            others = masses - self._ballots.values[own_ids]
-            gains = np.divide(
-                masses, others, np.ones_like(masses), where=self._is_balanced & (others > 0)
-            )
+        if len(own_ids) and self._is_balanced.any():
+            gains = self._gains(own_ids)
             for sums in (totals, spreads):
                 sums[np.arange(len(sums))[:, None], own_columns] *= gains
-        winners = np.empty((len(totals), outputs), np.int64)
-        return elect, (
-            self._candidates,
-            self.ties != "first",
-            own_columns,
-            totals,
-            spreads,
-            winners,
-        )
+        winners = np.empty((len(totals), len(self._classes)), np.int64)
+        is_fair = self.ties != "first"
+        return elect, (self._candidates, is_fair, own_columns, totals, spreads, winners)
+
+    def _gains(self, own_ids: Array) -> Array:
+        """Return how much more a balanced class weighs without the training row that is asked."""
+        masses = self._masses[self._ballots.columns[own_ids]]
+        others = masses - self._ballots.values[own_ids]
+        is_lighter = self._is_balanced & (others > 0)
+        return np.divide(masses, others, np.ones_like(masses), where=is_lighter)
 
     def _reweighted(self, class_weight: Any) -> Self:
         """Return a copy of a model of one output that decides by other class weights."""
@@ -151,7 +164,7 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
             old = self._ballots
             if len(moved) < edges[-1]:
                 old = old._replace(columns=moved.astype(np.int32)[old.columns])
-            ballots = joined_ballots(old, ballots)
+            ballots = Ballots(*map(appended, old, ballots))
         rules = (
             self.class_weight
             if isinstance(self.class_weight, list)

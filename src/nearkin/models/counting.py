@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearkin._runtime.jit import Array, bind
-from nearkin.models.voting import Electorate, Poll, count_votes, seat_distances
+from nearkin.models.voting import Election, Electorate, Poll, count_votes, seat_distances
 from nearkin.models.weighting import EQUAL, Weights, is_uniform, seat_weights, seats_needed
 from nearkin.search.batches import TIE_TOLERANCE, voters_wanted
 from nearkin.search.collectors import NO_IDS, count_overflows
@@ -18,21 +18,18 @@ Decision: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 """A kernel that turns totals into outcomes, and its arguments, of which the outcomes are last."""
 
 
-def add_up(
-    electorate: Electorate, poll: Poll, k: int, weights: Array, columns: int
-) -> tuple[Array, Array]:
-    """Return the totals and the spreads; see `count_votes`."""
-    totals, spreads = np.empty((2, len(poll.voters.starts) - 1, columns))
-    count_votes(electorate, poll, k, weights, totals, spreads)
+def add_up(election: Election, columns: int) -> tuple[Array, Array]:
+    """Return the totals and the spreads; see `cast_votes`."""
+    totals, spreads = np.empty((2, len(election.poll.voters.starts) - 1, columns))
+    count_votes(election, totals, spreads)
     return totals, spreads
 
 
 class Count:
     """One poll, which can be counted for any weighting and any k up to `largest_k`."""
 
-    def __init__(self, electorate: Electorate, poll: Poll, largest_k: int, columns: int) -> None:
-        self.electorate, self.poll = electorate, poll
-        self.largest_k, self.columns = largest_k, columns
+    def __init__(self, electorate: Electorate, poll: Poll, largest_k: int) -> None:
+        self.electorate, self.poll, self.largest_k = electorate, poll, largest_k
 
     @cached_property
     def seats(self) -> Array:
@@ -45,8 +42,8 @@ class Count:
             EQUAL if is_uniform(weights) else seat_weights(weights, self.seats, k, self.poll.noise)
         )
 
-    def totals(self, k: int, weights: Weights) -> tuple[Array, Array]:
-        return add_up(self.electorate, self.poll, k, self.weigh(k, weights), self.columns)
+    def election(self, k: int, weights: Weights) -> Election:
+        return Election(self.electorate, self.poll, k, self.weigh(k, weights))
 
 
 class Booth:
@@ -71,12 +68,10 @@ class Booth:
         poll = Poll(voters, NO_IDS, TIE_TOLERANCE * is_fair, noise)
         shares = EQUAL if is_uniform(weights) else np.empty(k)
         if len(shares):
-            steps.append(
-                lambda: np.copyto(shares, Count(electorate, poll, k, columns).weigh(k, weights))
-            )
+            steps.append(lambda: np.copyto(shares, Count(electorate, poll, k).weigh(k, weights)))
         self.totals, spreads = np.zeros((2, 1, columns))
         decide, arguments = deciding(self.totals, spreads)
-        steps.append(bind(count_votes, electorate, poll, k, shares, self.totals, spreads))
+        steps.append(bind(count_votes, Election(electorate, poll, k, shares), self.totals, spreads))
         steps.append(bind(decide, *arguments))
         self.outcomes = arguments[-1]
         self.overflows = bind(count_overflows, collector) if is_fair else None

@@ -10,9 +10,10 @@ from nearkin._runtime.jit import Array
 from nearkin.metrics.names import MetricName
 from nearkin.models.base import keep_params
 from nearkin.models.counting import Decision
+from nearkin.models.growing import appended
 from nearkin.models.supervised import KVoting, RadiusVoting, SupervisedBase
 from nearkin.models.targets import as_values
-from nearkin.models.voting import Ballots, average, joined_ballots
+from nearkin.models.voting import Ballots, average
 from nearkin.models.weighting import Weights
 from nearkin.search.collectors import NO_IDS
 
@@ -71,12 +72,16 @@ class Averaging(RegressorMixin, SupervisedBase):  # type: ignore[misc]
         values = np.empty((len(outputs), outputs.shape[1] + 1))
         np.multiply(outputs, weights[:, None], out=values[:, :-1])
         values[:, -1] = weights
-        ballots = Ballots(np.broadcast_to(np.arange(values.shape[1]), values.shape), values)
+        sums = np.array([column.sum() for column in values.T])
+        if not is_first:
+            targets, values = (
+                appended(self._targets, targets),
+                appended(self._ballots.values, values),
+            )
         return {
-            "_targets": targets if is_first else np.concatenate([self._targets, targets]),
-            "_sums": np.array([column.sum() for column in values.T])
-            + (0 if is_first else self._sums),
-            "_ballots": ballots if is_first else joined_ballots(self._ballots, ballots),
+            "_targets": targets,
+            "_sums": sums if is_first else sums + self._sums,
+            "_ballots": Ballots(np.broadcast_to(np.arange(values.shape[1]), values.shape), values),
             "_columns": values.shape[1],
         }
 

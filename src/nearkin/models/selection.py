@@ -151,8 +151,8 @@ class NeighborsCV(BaseEstimator):  # type: ignore[misc]
             k, weights = setting
             if k > available:
                 return np.nan
-            totals, spreads = count.totals(k, weights)
-            outcomes = model._decide(totals, spreads, count.poll.own_ids)
+            election = count.election(k, weights)
+            outcomes, totals = model._decide(election, count.poll.own_ids, not judge.quick)
             return judge.score(outcomes, totals, n_neighbors=k, weights=weights)
 
         is_worth_threads = judge.quick and len(targets) > 500

@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearkin._runtime.jit import Array
-from nearkin._runtime.pool import spans
 from nearkin.models.base import KNeighborsMixin, NeighborsBase, RadiusNeighborsMixin, check_choice
 from nearkin.models.counting import Booth, Count, Decision, add_up
 from nearkin.models.targets import as_sample_weights, as_targets
-from nearkin.models.voting import Ballots, Electorate, Poll, electorate_of
+from nearkin.models.voting import Ballots, Election, Electorate, Poll, are_unheard, electorate_of
 from nearkin.models.weighting import Weights, check_weights, radius_weights, seats_needed
 from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.collectors import NO_IDS
@@ -19,12 +18,13 @@ from nearkin.search.neighbourhoods import Neighbourhoods
 from nearkin.search.repeats import distinct_queries
 from nearkin.search.single import Shelf
 
-Use: TypeAlias = Callable[[Any, Array, Array], None]
-"""Takes the places of a batch of queries, their totals and their spreads."""
+Use: TypeAlias = Callable[[Array, Election], None]
+"""Takes the places of a batch of queries, and their election."""
 
 TIE_RULES = ("share", "first")
 TOTALS_AT_ONCE = 1 << 20
-RADIUS_QUERIES_AT_ONCE = 16_384
+RADIUS_QUERIES_AT_FIRST, RADIUS_QUERIES_AT_ONCE = 4096, 32_768
+RADIUS_VOTERS_AT_ONCE = 1 << 21
 
 
 class SupervisedBase(NeighborsBase):
@@ -67,36 +67,43 @@ class SupervisedBase(NeighborsBase):
         """Return the attributes that the model has after learning these targets."""
         raise NotImplementedError
 
-    def _tally(self, queries: Any, use: Use) -> Array:
-        """Count the votes for all queries, and return the places of those with no neighbour."""
+    def _tally(self, queries: Any, use: Use, most: int) -> Array:
+        """Find the voters of `most` queries at a time. Return the places of those with none."""
         raise NotImplementedError
 
     def _deciding(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Decision:
         """Prepare to decide. `own_ids` are the queries' own, if they are training rows."""
         raise NotImplementedError
 
-    def _decide(self, totals: Array, spreads: Array, own_ids: Array = NO_IDS) -> Array:
+    def _columns_held(self, keep_totals: bool) -> int:
+        """Count the totals that `_decide` holds for each query."""
+        return self._columns
+
+    def _decide(self, election: Election, own_ids: Array, keep_totals: bool) -> tuple[Array, Array]:
+        """Return the outcomes and the totals, which may be empty unless they are to be kept."""
+        totals, spreads = add_up(election, self._columns)
         decide, arguments = self._deciding(totals, spreads, own_ids)
         decide(*arguments)
-        return arguments[-1]
+        return arguments[-1], totals
 
     def _vote(self, X: Any, *, keep_totals: bool = False) -> tuple[Array, Array, Array]:
         """Return the outcomes, the totals if wanted, and the places of queries with no voter."""
         queries = self._queries(X)
         if (quick := self._vote_once(queries)) is not None:
             return quick
-        queries, sources = distinct_queries(queries, self.n_jobs)
+        queries, sources = distinct_queries(queries, self.index_.metric, self.n_jobs)
         count = self.n_samples_fit_ if queries is None else queries.shape[0]
         totals = np.empty((count * keep_totals, self._columns))
         blank = self._deciding(totals[:0], totals[:0])[1][-1]
         outcomes = np.empty((count, blank.shape[1]), blank.dtype)
 
-        def use(places: Array, batch_totals: Array, spreads: Array) -> None:
-            outcomes[places] = self._decide(batch_totals, spreads, places if X is None else NO_IDS)
+        def use(places: Array, election: Election) -> None:
+            own_ids = places if X is None else NO_IDS
+            outcomes[places], batch_totals = self._decide(election, own_ids, keep_totals)
             if keep_totals:
                 totals[places] = batch_totals
 
-        lonely = self._tally(queries, use)
+        lonely = self._tally(queries, use, TOTALS_AT_ONCE // self._columns_held(keep_totals))
         if sources is not None:
             outcomes = outcomes.take(sources, axis=0)
             totals = totals.take(sources, axis=0) if keep_totals else totals
@@ -123,16 +130,15 @@ class KVoting(KNeighborsMixin, SupervisedBase):
             voters, own_ids, TIE_TOLERANCE * (self.ties != "first"), self.index_.metric.noise
         )
 
-    def _tally(self, queries: Any, use: Use) -> Array:
+    def _tally(self, queries: Any, use: Use, most: int) -> Array:
         self._check_voting()
         k, electorate = self._k(self.n_neighbors, queries is None), self._electorate()
 
         def count(places: Array, voters: Neighbourhoods) -> None:
             poll = self._poll(voters, places if queries is None else NO_IDS)
-            use(places, *Count(electorate, poll, k, self._columns).totals(k, self.weights))
+            use(places, Count(electorate, poll, k).election(k, self.weights))
 
         needed = seats_needed(k, self.weights) + (queries is None)
-        most = TOTALS_AT_ONCE // self._columns
         self.index_._visit(queries, needed, self.ties != "first", count, most)
         return NO_IDS
 
@@ -141,7 +147,7 @@ class KVoting(KNeighborsMixin, SupervisedBase):
         needed = largest_k + 1 + (queries is None)
         voters = self.index_._gather(queries, needed, self.ties != "first")
         poll = self._poll(voters, np.arange(self.n_samples_fit_) if queries is None else NO_IDS)
-        return Count(self._electorate(), poll, largest_k, self._columns)
+        return Count(self._electorate(), poll, largest_k)
 
     def _vote_once(self, queries: Any) -> tuple[Array, Array, Array] | None:
         if type(queries) is not np.ndarray or len(queries) != 1 or callable(self.weights):
@@ -164,18 +170,19 @@ class KVoting(KNeighborsMixin, SupervisedBase):
 
 
 class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
-    def _tally(self, queries: Any, use: Use) -> Array:
+    def _tally(self, queries: Any, use: Use, most: int) -> Array:
         self._check_voting()
-        lonely = []
         rows = self.index_.rows if queries is None else queries
-        at_once = min(RADIUS_QUERIES_AT_ONCE, TOTALS_AT_ONCE // self._columns)
-        for span in spans(rows.shape[0], at_once):
-            places = np.arange(span.start, span.stop)
-            voters = self.index_._within(rows[span], self.radius)
+        lonely, start, size = [], 0, RADIUS_QUERIES_AT_FIRST
+        while start < rows.shape[0]:
+            stop = min(start + max(min(size, most), 1), rows.shape[0])
+            places = np.arange(start, stop)
+            voters = self.index_._within(rows[start:stop], self.radius)
             voters = voters.without(places) if queries is None else voters
             weights = radius_weights(self.weights, voters, self.radius, self.index_.metric.noise)
-            poll = Poll(voters, NO_IDS, 0.0, 0.0)
-            totals, spreads = add_up(self._ballots, poll, 0, weights, self._columns)
-            lonely.append(places[~totals.any(axis=1)])  # a row without weight is no neighbour
-            use(places, totals, spreads)
+            election = Election(self._ballots, Poll(voters, NO_IDS, 0.0, 0.0), 0, weights)
+            lonely.append(places[are_unheard(self._ballots, voters, weights)])
+            use(places, election)
+            usual = 1 + len(voters.ids) // len(places)
+            start, size = stop, min(RADIUS_VOTERS_AT_ONCE // usual, RADIUS_QUERIES_AT_ONCE)
         return np.concatenate(lonely)

@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin._runtime.jit import Array, frozen, kernel, unsigned
 from nearkin.search.copies import group_rows
+from nearkin.search.validation import unframed
 
 FEWEST_TO_HASH = 4096  # labels
 SMALL_LABELS = 1024
@@ -23,7 +24,7 @@ def as_targets(y: Any, count: int, owner: str) -> Array:
         raise ValueError(
             f"This {owner} estimator requires y to be passed, but the target y is None."
         )
-    targets = np.asarray(y.toarray() if issparse(y) else y)
+    targets = np.asarray(y.toarray() if issparse(y) else unframed(y))
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
         raise ValueError(
             f"y must have one value or one row for each sample, got shape {targets.shape}."

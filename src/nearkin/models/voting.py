@@ -1,4 +1,4 @@
-"""Counting the neighbours' votes, and electing a class.
+"""Counting the neighbours' votes.
 
 A query has some seats, each with a weight. Neighbours fill them from the nearest on, and a run of
 tied neighbours shares equally the seats that it reaches. So the order of tied rows cannot matter.
@@ -13,8 +13,6 @@ from nearkin._runtime.simd import opaque, peek, smaller
 from nearkin.search.collectors import NO_ID, tie_reach
 from nearkin.search.counting_sort import order_by
 from nearkin.search.neighbourhoods import Neighbourhoods
-
-VOTE_TOLERANCE = 1e-11  # relative; weights inherit the rounding of distances that count as tied
 
 
 @helper
@@ -46,6 +44,10 @@ class Ballots(NamedTuple):
             _add_vote(self.columns[row, unsigned(entry)], vote, distance, totals, spreads)
             entry = opaque(entry + 1)
 
+    def entries(self, party: int) -> tuple[int, int]:
+        """Return where the party's columns start and stop, in a flat reading of them all."""
+        return party * self.columns.shape[1], (party + 1) * self.columns.shape[1]
+
     def own_ballots(self) -> "Ballots":
         return self
 
@@ -71,21 +73,20 @@ class Pools(NamedTuple):
     def cast(
         self, party: int, share: float, distance: float, totals: Array, spreads: Array
     ) -> None:
-        entry, stop = peek(self.starts, party), peek(self.starts, party + 1)
+        entry, stop = self.entries(party)
         while entry < stop:
             vote = peek(self.values, entry) * share
             _add_vote(peek(self.columns, entry), vote, distance, totals, spreads)
             entry = opaque(entry + 1)
+
+    def entries(self, party: int) -> tuple[int, int]:
+        return peek(self.starts, party), peek(self.starts, party + 1)
 
     def own_ballots(self) -> Ballots:
         return self.single
 
 
 Electorate: TypeAlias = Ballots | Pools
-
-
-def joined_ballots(earlier: Ballots, later: Ballots) -> Ballots:
-    return Ballots(*map(np.concatenate, zip(earlier, later, strict=True)))
 
 
 @kernel
@@ -174,37 +175,67 @@ def seat_distances(electorate: Electorate, poll: Poll, seats: Array) -> None:
                 seat += 1
 
 
-@kernel
-def count_votes(
-    electorate: Electorate, poll: Poll, k: int, weights: Array, totals: Array, spreads: Array
-) -> None:
-    """Add up each query's votes, and in `spreads` each vote times its distance.
+class Election(NamedTuple):
+    """A query has k seats or, if k is 0, one for each neighbour. No weights means equal ones."""
 
-    A query has k seats or, if k is 0, one for each neighbour. No weights means equal ones.
+    electorate: Electorate
+    poll: Poll
+    k: int
+    weights: Array
+
+
+@helper
+def cast_votes(election: Election, query: int, sums: Array, spreads: Array) -> int:
+    """Add a query's votes to `sums`, and each vote times its distance to `spreads`.
+
+    Return where its voters end.
     """
+    electorate, poll, k, weights = election
     starts, distances, ids = poll.voters
+    barred, entry, stop = _barred(electorate, poll, query), starts[query], starts[query + 1]
+    seat, last = (query * k, query * k + k) if k else (entry, stop)
+    while seat < last and entry < stop and peek(ids, entry) != NO_ID:
+        end, rows = _next_run(electorate, poll, entry, stop, barred)
+        taken = min(rows, last - seat)
+        share = (_sum_of(weights, seat, seat + taken) if len(weights) else 1.0 * taken) / rows
+        distance = smaller(peek(distances, entry), 1e300)
+        while rows and entry < end:
+            party = electorate.party(peek(ids, entry))
+            if party != barred:
+                electorate.cast(party, share, distance, sums, spreads)
+            elif electorate.members(party) > 1:
+                electorate.cast(party, share, distance, sums, spreads)
+                own = poll.own_ids[query]
+                electorate.own_ballots().cast(own, -share, distance, sums, spreads)
+            entry += 1
+        entry, seat = end, seat + taken
+    return entry
+
+
+@kernel
+def count_votes(election: Election, totals: Array, spreads: Array) -> None:
     for query in range(len(totals)):
-        barred = _barred(electorate, poll, query)
         sums, spread = totals[query], spreads[query]
         for column in range(len(sums)):
             sums[column] = spread[column] = 0.0
-        entry, stop = starts[query], starts[query + 1]
-        seat, last = (query * k, query * k + k) if k else (entry, stop)
-        while seat < last and entry < stop and peek(ids, entry) != NO_ID:
-            end, rows = _next_run(electorate, poll, entry, stop, barred)
-            taken = min(rows, last - seat)
-            share = (_sum_of(weights, seat, seat + taken) if len(weights) else 1.0 * taken) / rows
-            distance = smaller(peek(distances, entry), 1e300)
-            while rows and entry < end:
-                party = electorate.party(peek(ids, entry))
-                if party != barred:
-                    electorate.cast(party, share, distance, sums, spread)
-                elif electorate.members(party) > 1:
-                    electorate.cast(party, share, distance, sums, spread)
-                    own = poll.own_ids[query]
-                    electorate.own_ballots().cast(own, -share, distance, sums, spread)
-                entry += 1
-            entry, seat = end, seat + taken
+        cast_votes(election, query, sums, spread)
+
+
+@kernel
+def _find_unheard(ballots: Ballots, voters: Neighbourhoods, weights: Array, unheard: Array) -> None:
+    for query in range(len(unheard)):
+        for entry in range(voters.starts[query], voters.starts[query + 1]):
+            # A ballot's last value is its row's weight.
+            if ballots.values[voters.ids[entry], -1] * (weights[entry] if len(weights) else 1.0):
+                unheard[query] = False
+                break
+
+
+def are_unheard(ballots: Ballots, voters: Neighbourhoods, weights: Array) -> Array:
+    """Mark the queries with no neighbour that carries any weight."""
+    unheard = np.ones(len(voters.starts) - 1, bool)
+    _find_unheard(ballots, voters, weights, unheard)
+    return unheard
 
 
 @kernel
@@ -215,71 +246,6 @@ def weigh_columns(ballots: Ballots, sizes: Array, masses: Array) -> None:
             column = unsigned(ballots.columns[id_, place])
             sizes[column] += 1
             masses[column] += ballots.values[id_, place]
-
-
-class Candidates(NamedTuple):
-    """The classes of all outputs, side by side."""
-
-    edges: Array  # where each output's classes start
-    weights: Array
-    sizes: Array  # training rows
-    fallback: Array  # votes for a query whose neighbours carry no weight at all
-
-
-@helper
-def _break_tie(
-    votes: Array, spreads: Array, weights: Array, sizes: Array, own: int, least: float
-) -> int:
-    """Of the classes with `least` votes or more, pick the nearest, the commonest, the first."""
-    nearest = np.inf
-    for column in range(len(votes)):
-        if votes[column] >= least:
-            nearest = min(nearest, spreads[column] * weights[column])
-    winner, largest = -1, -1
-    for column in range(len(votes)):
-        is_near = spreads[column] * weights[column] <= tie_reach(nearest, 4 * VOTE_TOLERANCE, 0.0)
-        size = sizes[column] - (column == own)
-        if votes[column] >= least and is_near and size > largest:
-            winner, largest = column, size
-    return winner
-
-
-@kernel
-def elect(
-    candidates: Candidates,
-    is_fair: bool,
-    own_columns: Array,
-    totals: Array,
-    spreads: Array,
-    winners: Array,
-) -> None:
-    """Turn totals into probabilities, in which the winner is the first of the largest."""
-    for output in range(winners.shape[1]):
-        first, stop = candidates.edges[output], candidates.edges[output + 1]
-        weights, sizes = candidates.weights[first:stop], candidates.sizes[first:stop]
-        for query in range(len(totals)):
-            votes = totals[query, first:stop]
-            whole = 0.0
-            for column in range(len(votes)):
-                votes[column] = max(votes[column], 0.0) * weights[column]
-                whole += votes[column]
-            if whole == 0:
-                for column in range(len(votes)):
-                    votes[column] = candidates.fallback[first + column]
-                    whole += votes[column]
-            most = second = 0.0
-            winner = 0
-            for column in range(len(votes)):
-                share = votes[column] = votes[column] / whole
-                winner = column if share > most else winner
-                most, second = max(most, share), max(second, min(most, share))
-            least = most * (1 - VOTE_TOLERANCE)
-            if is_fair and second >= least:
-                own = own_columns[query, output] - first if len(own_columns) else -1
-                chosen = _break_tie(votes, spreads[query, first:stop], weights, sizes, own, least)
-                if chosen >= 0 and chosen != winner:
-                    winner, votes[chosen] = chosen, np.nextafter(most, 2.0)
-            winners[query, output] = winner
 
 
 @kernel

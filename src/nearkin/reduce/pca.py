@@ -28,7 +28,14 @@ from nearkin.reduce.axes import (
 from nearkin.reduce.products import Moments, project
 from nearkin.reduce.scatter import centre_full_columns
 from nearkin.search.survey import largest_magnitude
-from nearkin.search.validation import as_dense_rows, as_loose_rows, as_rows, check_shape, is_sparse
+from nearkin.search.validation import (
+    as_dense_rows,
+    as_loose_rows,
+    as_rows,
+    check_shape,
+    is_sparse,
+    unframed,
+)
 
 MOST_COLUMNS_KEPT = 1024  # whose products `fit` keeps, in case `partial_fit` follows
 
@@ -145,7 +152,8 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
 
     def _rows(self, X: Any) -> tuple[Any, Any]:
         """Return the rows and the type of the result. No array of numbers is copied."""
-        given = X.to_numpy() if hasattr(X, "to_numpy") else X
+        given = unframed(X)
+        given = given.to_numpy() if hasattr(given, "to_numpy") else given
         if is_lazy(given):
             given = as_dask_rows(given)
             check_shape(given.shape, "X", np.inf)
@@ -180,6 +188,8 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
 
     def _keep(self, X: Any, found: Axes, length: int, dtype: Any) -> None:
         variances, total = found.squares / max(length - 1, 1), found.total / max(length - 1, 1)
+        if variances[0] > np.finfo(dtype).max:
+            raise ValueError("The variances of X overflow float32. Convert it to float64.")
         ratios = variances / total if total else variances
         count, most = len(variances), min(length, len(found.mean))
         if self.n_components == "mle":

@@ -8,8 +8,8 @@ import numpy as np
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
 from nearkin.search.collectors import (
-    NO_ID,
     SLOTS,
+    UNLIMITED,
     FewNearest,
     Wanted,
     count_overflows,
@@ -111,18 +111,18 @@ class Searcher(NamedTuple):
 
         def answer(places: Array, batch: Any) -> None:
             collector = within_collector(radii[places], 0)
-            self._search(batch, NO_ID, collector)
+            self._search(batch, UNLIMITED, collector)
             counts[places] = collector.counts
 
         self._run(answer, queries, 8)
         return counts
 
     def within(
-        self, queries: Any, radii: Array, copies: int = NO_ID, expected: int = 256
+        self, queries: Any, radii: Array, copies: int = UNLIMITED, expected: int = 256
     ) -> Batches:
         """Find the ids within the radii. A batch with more than `expected` a query runs twice."""
         usual = expected // 8
-        if len(radii) >= FEWEST_TO_PROBE and copies == NO_ID:
+        if len(radii) >= FEWEST_TO_PROBE and copies == UNLIMITED:
             probes = scattered(len(radii), RADIUS_PROBES)
             counts = self._replace(queries=len(probes)).count_within(queries[probes], radii[probes])
             usual = 1 + int(counts.mean())
@@ -188,7 +188,11 @@ class Searcher(NamedTuple):
         return guesses is not None
 
     def _run(
-        self, answer: Callable[[Array, Any], Result], queries: Any, slots: int, most: int = NO_ID
+        self,
+        answer: Callable[[Array, Any], Result],
+        queries: Any,
+        slots: int,
+        most: int = UNLIMITED,
     ) -> list[Result]:
         return run_batches(self.segments[0].engine, answer, queries, slots, most, self.n_jobs)
 

@@ -11,7 +11,7 @@ from nearkin._runtime.pool import spans
 from nearkin._runtime.simd import Lanes, convert, larger, load, peek, smaller
 from nearkin.metrics.base import Metric
 from nearkin.search.subtrees import LEAF, LEAF_SIZE, NODE, Tree
-from nearkin.search.tree_build import Runs, build_tree, coordinates_of, joined
+from nearkin.search.tree_build import Runs, build_tree, coordinates_of, hung_under
 
 VALUES_PER_TREE = 1 << 23  # a build reads its rows in no order, so they must fit in memory
 
@@ -84,4 +84,4 @@ def _join_all(trees: list[Runs]) -> Runs:
     top = np.zeros(1, NODE)
     top["axis"], top["split"] = axis, centres[ranked[half - 1 : half + 1], axis].mean()
     left, right = (_join_all([trees[each] for each in side]) for side in np.split(ranked, [half]))
-    return joined(top, left, right)
+    return hung_under(top, left, right)

@@ -26,6 +26,7 @@ from nearkin.search.ordering import sort
 SLOTS = 8  # in one vector
 MOST_SORTED = 24  # with more slots, sorting now and then beats keeping them sorted
 NO_ID = np.iinfo(np.int64).max
+UNLIMITED = NO_ID  # as a count of rows
 NO_IDS = np.empty(0, np.int64)
 
 
@@ -217,7 +218,7 @@ class Within(NamedTuple):
     found: Array  # one number: the sum of the counts
 
     def room(self) -> int:
-        return NO_ID
+        return UNLIMITED
 
     def offer(self, query: int, distance: float, id_: int) -> None:
         inside = distance <= self.bounds[unsigned(query)]

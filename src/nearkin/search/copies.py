@@ -241,6 +241,12 @@ def _has_twins(words: Words, size: int) -> bool:
     return _number_rows(words, rows[:drawn], table[:slots], copies, none, none)[1] < drawn
 
 
+def as_seen_by(metric: object, rows: Any) -> Any:
+    """Return rows to group. A user's function may tell the two zeros apart, so it sees bits."""
+    is_function = callable(metric) or metric in ("callable", "pyfunc")
+    return rows.view(WORDS[rows.itemsize]) if is_function and type(rows) is np.ndarray else rows
+
+
 def group_copies(rows: Any, n_jobs: int | None, most_distinct: float = 1.0) -> Copies | None:
     """Return `group_rows`, if a sample shows many copies, and at most this share of other rows."""
     count = rows.shape[0]

@@ -56,6 +56,10 @@ class Engine(ABC):
         """Estimate from above each query's k-th distance, if that is worth its cost."""
         return None
 
+    def spatial_order(self) -> Array | None:
+        """Return the rows in an order that keeps near ones together, if a search relies on one."""
+        return None
+
     def arrange(self, queries: Any, n_jobs: int | None) -> Array | None:
         """Return an order in which these queries are quicker to answer, if there is one."""
         return None

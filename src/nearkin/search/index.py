@@ -147,7 +147,7 @@ class Index(Searchable):
             return found
         own_ids = self.ids if queries is None else NO_IDS
         slots = k + (queries is None)
-        rows, sources = distinct_queries(self._or_rows(queries, slots), self._threads)
+        rows, sources = distinct_queries(self._or_rows(queries, slots), self.metric, self._threads)
         searcher = self._store.searcher(rows, k)
         if sources is None:
             return searcher.nearest(rows, k, own_ids)
@@ -180,7 +180,7 @@ class Index(Searchable):
         radii = as_radii(radius, queries.shape[0])
         if not np.isscalar(radius):
             return queries, radii, None
-        rows, sources = distinct_queries(queries, self._threads)
+        rows, sources = distinct_queries(queries, self.metric, self._threads)
         return rows, radii[: rows.shape[0]], sources
 
     def _visit(self, queries: Any, k: int, with_ties: bool, use: Visitor, most: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._runtime.jit import Array, frozen
-from nearkin.search.copies import Copies, group_copies
+from nearkin.search.copies import Copies, as_seen_by, group_copies
 from nearkin.search.forms import (
     are_wide_integers,
     is_held,
@@ -31,7 +31,7 @@ def take_in(given: Any, metric: object, n_jobs: int | None) -> tuple[Any, Copies
         given = canonical_copy(given, metric)
     elif not given.flags.c_contiguous and not is_mapped(given):
         given, peak = _checked_copy(given, None, allows_nan, n_jobs)  # rows compare sooner so
-    copies = group_copies(given, n_jobs) if may_group else None
+    copies = group_copies(as_seen_by(metric, given), n_jobs) if may_group else None
     picked = copies.firsts if copies else None
     if is_dense and (
         copies or not (is_held(given) or (given.dtype == np.uint8 and is_native(given)))

@@ -10,7 +10,7 @@ from nearkin._runtime.pool import run_all, spans
 from nearkin._runtime.simd import opaque, peek, stack_array, stretch_of
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import PLAIN_NORMS, Norm
-from nearkin.search.collectors import NO_ID
+from nearkin.search.collectors import UNLIMITED
 from nearkin.search.engine import WHOLE, Engine
 from nearkin.search.mapping import is_mapped
 from nearkin.search.ordering import sort
@@ -106,10 +106,13 @@ class LineEngine(Engine):
 
     def _arguments(self, queries: Array, roster: Any, collector: Any) -> tuple[Any, ...]:
         # Where rows have copies, k of them could hold k times as many ids as are wanted.
-        is_known = type(roster) is Numbered and collector.room() != NO_ID
+        is_known = type(roster) is Numbered and collector.room() != UNLIMITED
         size = min(collector.room(), self.count) if is_known else 0
         operands = self.metric.queries(queries).operands
         return self.values, self.order, self.metric.measure, operands, size, roster, collector
+
+    def spatial_order(self) -> Array:
+        return self.order
 
     def rows(self) -> Array:
         rows = np.empty((self.count, 1), self.values.dtype)

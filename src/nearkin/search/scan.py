@@ -10,7 +10,7 @@ from nearkin._runtime.jit import Array, bind, frozen
 from nearkin._runtime.simd import HAS_BYTE_DOT, REGISTER_BYTES
 from nearkin.metrics.base import Metric, Queries
 from nearkin.metrics.narrowing import narrowed, reach_of
-from nearkin.search.collectors import NO_ID, Wanted, nearest_collector, within_collector
+from nearkin.search.collectors import UNLIMITED, Wanted, nearest_collector, within_collector
 from nearkin.search.engine import WHOLE
 from nearkin.search.forms import held, is_native, measurable, native, native_type
 from nearkin.search.grid import SCREENS, Grid, encode_queries
@@ -112,7 +112,7 @@ class ScanEngine(ScreeningEngine):
 
     def _is_plain_quicker(self, queries: int, rows: int, room: int) -> bool:
         # A screen would leave about these to be measured too.
-        spared = rows if room == NO_ID else rows - (1.2 * room if queries > 2 else 3 * room)
+        spared = rows if room == UNLIMITED else rows - (1.2 * room if queries > 2 else 3 * room)
         pair_cost = measuring_cost(self.width) * self.metric.norm_cost - 4
         return self.is_native and queries * spared * pair_cost < SCREEN_SETUP
 
@@ -123,7 +123,7 @@ class ScanEngine(ScreeningEngine):
         """
         probes = scattered(len(queries), PROBES)
         bounds, room = collector.bounds[probes], collector.room()
-        if room == NO_ID:
+        if room == UNLIMITED:
             scratch: Any = within_collector(bounds, 0)
         else:
             scratch = nearest_collector(len(bounds), Wanted(room, room))._replace(bounds=bounds)

@@ -13,7 +13,7 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import BLOCK_BYTES, run_all
 from nearkin._runtime.simd import TILE_ROWS
 from nearkin.metrics.norms import PLAIN_NORMS
-from nearkin.search.collectors import NO_ID
+from nearkin.search.collectors import UNLIMITED
 from nearkin.search.dense_hits import room_for_pairs
 from nearkin.search.engine import WHOLE, Engine, Pilot
 from nearkin.search.ranking import Levels, forget_room, rows_to_rank
@@ -104,7 +104,7 @@ class ScreeningEngine(Engine):
             TILE_ROWS * 8, (BYTES_PER_CALL if is_in_place else BLOCK_BYTES // 2) // row_bytes
         )
         size, spacing = min(most, max(1024, 65536 // len(operands))), 1 if is_in_place else stride
-        is_new = room != NO_ID and collector.bounds[0] == np.inf and not self.metric.allows_nan
+        is_new = room != UNLIMITED and collector.bounds[0] == np.inf and not self.metric.allows_nan
         shares = [(groups, 0, len(groups.limits), None)]
         if is_new and type(groups) is not Singles:
             size = min(self._most_ranked(room) + 1, len(rows))

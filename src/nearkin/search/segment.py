@@ -1,5 +1,6 @@
 """A segment: some of an index's rows, with their engine and their ids."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from nearkin.search.counting_sort import order_by
 from nearkin.search.engine import Engine
 from nearkin.search.mapping import MappedFile, is_mapped
 from nearkin.search.rosters import FROM_ZERO, Listed, Numbered
+
+HOLE_RUN = 32  # rows in a row, which scattered removals never all take
 
 
 class Segment:
@@ -23,6 +26,7 @@ class Segment:
         self.first_id = ids if isinstance(ids, int) else int(ids[0])
         self.ids = None if isinstance(ids, int) else ids
         self.removed = self._unlisted = 0  # ids, and those of them that the listing is rid of
+        self._removed_when_whole = 0  # at the latest look for holes
         self.was_asked = False
         self.is_mapped = is_mapped(distinct)
         self.file = MappedFile.under(distinct) if self.is_mapped else None
@@ -40,6 +44,26 @@ class Segment:
             is_kept = ~removed[ids]
             self._listing = np.append(0, is_kept.cumsum())[starts].astype(np.int32), ids[is_kept]
             self._unlisted = self.removed
+
+    @property
+    def largest_hole(self) -> int:
+        """The removed rows of one region that queries may have to cross. The root of the size
+        balances that against rebuilding."""
+        return 4 * math.isqrt(self.size) + HOLE_RUN
+
+    def is_worn(self, removed: Array) -> bool:
+        """Tell whether a third of the rows are gone, or so many that they leave holes in a tree."""
+        if 3 * self.removed > self.size:
+            return True
+        order = self.engine.spatial_order()
+        if order is None or self.removed < self._removed_when_whole + self.largest_hole:
+            return False
+        self._removed_when_whole = self.removed
+        is_alive = ~removed[self.all_ids()]
+        if self.groups is not None:
+            is_alive = np.bincount(self.groups, is_alive) > 0
+        runs = np.logical_or.reduceat(is_alive[order], np.arange(0, len(order), HOLE_RUN))
+        return bool(np.count_nonzero(~runs) * HOLE_RUN > self.largest_hole)
 
     def roster(self, removed: Array, most: int) -> Numbered | Listed:
         """Return the roster that offers up to `most` ids for a row, none of them removed."""

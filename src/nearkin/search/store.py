@@ -76,15 +76,17 @@ class Store:
         """Improve the drafts: for a first call by its queries, and for any other for good."""
         # A lock that was held at a fork would never open in the child.
         with self.locks.setdefault(os.getpid(), threading.Lock()):
-            has_drafts = False
-            for segment in self.segments:
+            has_drafts, segments = False, list(self.segments)
+            for place, segment in enumerate(segments):
                 if segment.engine.is_draft:
+                    if segment.removed > segment.largest_hole:
+                        segment = segments[place] = self._renewed(segment)
                     job = segment.engine, self.algorithm, queries, k, self.n_jobs
                     is_lasting = segment.was_asked or not queries.shape[0]
                     segment.engine = engine_for(*job, is_lasting=is_lasting)
                     segment.was_asked = True
                     has_drafts |= segment.engine.is_draft
-            self.is_planned = not has_drafts
+            self.segments, self.is_planned = segments, not has_drafts
 
     def ids(self) -> Array:
         return np.flatnonzero(~self.removed[: self.next_id])
@@ -153,12 +155,14 @@ class Store:
         for segment, removed in zip(self.segments, np.diff(borders), strict=True):
             segment.removed += int(removed)
         self.segments = [
-            self._segment(*self._alive([segment.contents()]))
-            if 3 * segment.removed > segment.size and not segment.is_mapped
-            else segment
+            self._renewed(segment) if segment.is_worn(self.removed) else segment
             for segment in self.segments
             if segment.removed < segment.size
         ]
+
+    def _renewed(self, segment: Segment) -> Segment:
+        """Leave out the removed rows, unless that would pull a file into memory."""
+        return segment if segment.is_mapped else self._segment(*self._alive([segment.contents()]))
 
     def _check_not_empty(self) -> None:
         if not self.count:

@@ -66,6 +66,19 @@ def _pair(hits: Hits, listed: int) -> tuple[int, int]:
     return unsigned(hits.rows[hit]), lane
 
 
+@helper
+def _panel_rows(words: Array, lanes: int) -> int:
+    least, size = (TILED_PANEL_ROWS, PANEL_BYTES) if lanes > 1 else (FOLDED_ROWS, PANEL_BYTES // 8)
+    return least * max(1, size // (least * words.shape[1] * words.itemsize))
+
+
+@helper
+def _strip_rows(done: int, lanes: int) -> int:
+    """Limits fall fast at first, so a strip grows with the rows that came before it."""
+    unit, slowness = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
+    return min(unit * (1 + done // (unit * slowness)), STRIP_ROWS)
+
+
 @kernel
 def sweep(
     screen: Any,
@@ -92,26 +105,24 @@ def sweep(
     lanes, limits, is_ranked = groups.limits.shape[1], groups.limits, len(groups.levels.lows) > 0
     for query in range(first_group * lanes, min(stop_group * lanes, len(operands))):
         limits[query // lanes, query % lanes] = limit_for(screen, measure, collector, query)
-    row_bytes = screen.words.shape[1] * screen.words.itemsize
-    least, size = (TILED_PANEL_ROWS, PANEL_BYTES) if lanes > 1 else (FOLDED_ROWS, PANEL_BYTES // 8)
-    panel = len(rows) if is_ranked else stride * least * max(1, size // (least * row_bytes))
-    # Limits fall fast at first, so early strips are short.
-    unit, pace = (TILE_ROWS, 4) if lanes > 1 else (FOLDED_ROWS, 1)
-    in_vain = 0
+    panel = len(rows) if is_ranked else stride * _panel_rows(screen.words, lanes)
+    turns, in_vain = 2 if is_ranked else 1, 0
     for panel_start in range(0, len(rows), panel):
         panel_stop = min(panel_start + panel, len(rows))
-        for turn in range(first_group << is_ranked, stop_group << is_ranked):
+        # Both turns share this loop, so that the measure is compiled into it only once.
+        for turn in range(first_group * turns, stop_group * turns):
             group, are_lowest = turn >> is_ranked, is_ranked and turn % 2 == 0
-            first = group * lanes
+            first, start, promising = group * lanes, panel_start, 0
             queries = operands[first : first + lanes]
             if are_lowest:
                 _sift(groups, screen, group, (panel_start, panel_stop, stride), hits)
-                groups.mark(collector.room() + 1)  # the one more often spares the second time
-            start, due = panel_start, 2 * len(queries) * (collector.room() + 2) * are_lowest
+                groups.mark(collector.room() + 1)  # the one more often spares the second turn
             while start < panel_stop and in_vain <= patience:
-                length = unit * (1 + (first_row + start) // (unit * pace * stride))
-                stop = start + stride * (STRIP_ROWS if is_ranked else min(length, STRIP_ROWS))
-                strip, start = (start, min(stop, panel_stop), stride), stop
+                length = (
+                    STRIP_ROWS if is_ranked else _strip_rows((first_row + start) // stride, lanes)
+                )
+                stop = min(start + stride * length, panel_stop)
+                strip, start = (start, stop, stride), stop
                 if is_ranked:
                     found = groups.sift_levels(group, strip, are_lowest, hits)
                 else:
@@ -133,9 +144,12 @@ def sweep(
                     if not are_lowest:
                         collector.tighten(query)
                         limits[group, lane] = limit_for(screen, measure, collector, query)
-                if are_lowest:  # levels that tie make many more rows seem promising than are due
-                    in_vain, due = in_vain + max(count - due, 0), max(due - count, 0)
-            for query in range(first, first + len(queries) * are_lowest):
-                collector.settle(query)
-                limits[group, query - first] = limit_for(screen, measure, collector, query)
+                if are_lowest:  # levels that tie make many more rows seem promising than should
+                    expected = max(2 * len(queries) * (collector.room() + 2), promising)
+                    promising += count
+                    in_vain += max(promising - expected, 0)
+            if are_lowest:
+                for query in range(first, first + len(queries)):
+                    collector.settle(query)
+                    limits[group, query - first] = limit_for(screen, measure, collector, query)
     return in_vain

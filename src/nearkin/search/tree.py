@@ -103,6 +103,9 @@ class TreeEngine(Engine):
         _read_leaves(self.tree, rows)
         return rows
 
+    def spatial_order(self) -> Array:
+        return self.tree.order
+
     def guess(self, queries: Array, k: int, pilot: Pilot) -> Array | None:
         """Queries in the order of `arrange` have about the k-th distances of those around them."""
         if k < FEWEST_TO_GUESS or len(queries) < 4 * PILOT_SPACING:

@@ -91,7 +91,7 @@ def build_tree(points: Array, n_jobs: int | None) -> Tree:
     for number in np.flatnonzero(top["axis"] != LEAF)[::-1]:
         left, right = grown[number + 1], grown[number + top["skip"][number]]
         # Values that equal the split all went right, and may have left nothing on the left.
-        grown[number] = joined(top[[number]], left, right) if left and right else left or right
+        grown[number] = hung_under(top[[number]], left, right) if left and right else left or right
     nodes, boxes = zip(*grown[0], strict=True)
     return Tree(np.concatenate(nodes, dtype=NODE), np.concatenate(boxes), values, order)
 
@@ -117,7 +117,7 @@ def _deal_all(points: Array, top: Array, values: Array, order: Array, n_jobs: in
     return edges
 
 
-def joined(top: Array, left: Runs, right: Runs) -> Runs:
+def hung_under(top: Array, left: Runs, right: Runs) -> Runs:
     """Hang two subtrees under a node."""
     (first, first_boxes), (second, second_boxes) = left[0], right[0]
     top["skip"] = 1 + sum(len(nodes) for nodes, _ in left)

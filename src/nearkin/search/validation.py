@@ -10,6 +10,7 @@ from nearkin._runtime.jit import Array
 from nearkin.search.forms import NATIVE, are_wide_integers, narrowest_copy, native
 
 MOST_ROWS = 2**31 - 2
+FEW_CELLS = 1 << 16  # looking up the columns' types would be felt
 CODE_METRICS = ("hamming", "matching")
 
 
@@ -37,6 +38,23 @@ def as_dense_rows(chunk: Any, name: str, metric_name: object = None) -> Array:
     return as_rows(chunk.toarray() if is_sparse(chunk) else chunk, name, metric_name)
 
 
+def unframed(data: Any) -> Any:
+    """Return a pandas frame's values, twenty times as fast as NumPy asks for them, or else `data`.
+
+    pandas would make Python objects of nullable numbers, and of booleans beside numbers.
+    """
+    if type(data) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return data
+    if data.size <= FEW_CELLS and (values := data.to_numpy()).dtype != object:
+        return values
+    dtypes = set(data.dtypes)
+    if not dtypes or any(dtype.kind not in "biuf" for dtype in dtypes):
+        return data.to_numpy()
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return data.to_numpy(np.result_type(*dtypes))
+    return data.to_numpy(np.float64, na_value=np.nan)
+
+
 def as_loose_rows(data: Any, name: str, metric_name: object = None) -> Any:
     """Do `as_rows`, but copy no array of numbers or sparse matrix, whatever its type and order."""
     if _are_native_numbers(data):
@@ -44,9 +62,8 @@ def as_loose_rows(data: Any, name: str, metric_name: object = None) -> Any:
     if is_sparse(data):
         _check_sparse(data, name, metric_name)
         return data
-    if type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None):
-        data = data.to_numpy()  # twenty times as quick as asking NumPy
-    elif type(data) is not np.ndarray and np.ma.is_masked(data):
+    data = unframed(data)
+    if type(data) is not np.ndarray and np.ma.is_masked(data):
         data = data.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(data)

@@ -89,10 +89,6 @@ class Survey(NamedTuple):
     column: Column
     values: Array
 
-    def floats(self) -> Array:
-        """Return the values with NaN for a missing cell, whatever their kind."""
-        return np.where(self.values < 0, np.nan, self.values) if self.column.levels else self.values
-
 
 def survey(name: str, cells: Any, is_category: bool) -> Survey:
     series = as_series(name, cells)

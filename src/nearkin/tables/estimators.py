@@ -40,7 +40,7 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
     cv : int, default=5
         The number of shuffled folds.
     ignore, categorical, keep : lists of column names
-        Columns to leave out, to read as categories, and to use even if they look like identifiers.
+        Columns to leave out, to read as categories, and to use plainly though they look like ids.
     random_state : int, default=0
     n_jobs, device
         As for `Index`.
@@ -63,6 +63,8 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
         How many times further a typical row is than the nearest. Below 1.5, `notes_` says so.
     columns_, left_out_ : dict
         The kind of each column in use, and the reason for each of the others.
+    grouped_by_ : list
+        The columns of ids by which rows were kept in one fold.
     classes_ : array
     """
 

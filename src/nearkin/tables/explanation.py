@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin._runtime.jit import Array
-from nearkin.models.counting import Count
+from nearkin.models.counting import Count, add_up
 from nearkin.models.voting import Ballots
 from nearkin.search.batches import TIE_TOLERANCE
 from nearkin.search.neighbourhoods import Neighbourhoods
@@ -105,7 +105,7 @@ def find_voters(model: Any, point: Array, vote_sizes: Array) -> Voters:
     places = np.arange(len(found.ids))
     ballots = Ballots(places[:, None].astype(np.int32), vote_sizes[found.ids, None])
     poll = model._poll(Neighbourhoods(found.starts, found.distances, places))
-    votes = Count(ballots, poll, k, len(places)).totals(k, model.weights)[0][0]
+    votes = add_up(Count(ballots, poll, k).election(k, model.weights), len(places))[0][0]
     seated = np.count_nonzero(found.distances <= nearest[k - 1] * stretch)
     is_tied = (found.distances * stretch >= nearest[k - 1]) & (seated > k)
     listed = min(seated, k + MOST_TIED_LISTED)

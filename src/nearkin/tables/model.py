@@ -1,6 +1,6 @@
 """What the table models share: fitting, predicting, explaining and summing up."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +16,12 @@ from nearkin.search.planner import check_device
 from nearkin.tables.assessment import Examiner, Votes, distance_contrast, error_bound
 from nearkin.tables.encoding import Values
 from nearkin.tables.explanation import Explanation, Voters, distance_parts, find_voters
-from nearkin.tables.frames import as_columns, cut, is_pandas
+from nearkin.tables.frames import as_columns, as_series, cut, is_pandas
 from nearkin.tables.menu import make_menu
 from nearkin.tables.names import Names
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
+from nearkin.tables.records import find_records
 from nearkin.tables.schema import Schema
-from nearkin.tables.splitting import find_records
 from nearkin.tables.tuning import choose_and_test
 from nearkin.tables.wording import Line, listing, recall_line, score_lines, titled
 
@@ -44,6 +44,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     random_state: Any
     n_jobs: int | None
     device: str
+    grouped_by_: Sequence[str] = ()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -82,17 +83,18 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         targets = as_targets(y, count, type(self).__name__)
         if targets.size != count:
             raise ValueError(f"y must be one column, got shape {targets.shape}.")
-        truth = targets.ravel()
-        targets, classes = self._read_targets(truth)
+        targets, classes = self._read_targets(targets.ravel())
         lists = (
             [given] if isinstance(given, str) else given
             for given in (self.ignore, self.categorical, self.keep)
         )
         ignore, categorical, keep = lists
-        schema, values, ids = Schema.learn(table, ignore, categorical, keep, truth)
+        schema, values = Schema.learn(table, ignore, categorical, keep, _column_of(y, table))
         numbered = _number_groups(groups, count)
         task = Task(values, targets, numbered, classes, self.n_jobs, self.device)
-        task = task._replace(records=find_records(values, ids) if groups is None else None)
+        kept = [Names(table).find(str(name)) for name in keep]
+        records, grouped_by = find_records(values, table, kept) if groups is None else (None, [])
+        task = task._replace(records=records)
         scoring = self.scoring or self._usual_scoring(task)
         menu = make_menu(self.get_params(deep=False), task, self._class_weights(task), scoring)
         choice, tested, votes = choose_and_test(task, menu, progress or (lambda _: None))
@@ -100,7 +102,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         self._assemble(schema, task, embedding, choice.space, choice.voting, points)
 
         examiner = Examiner(task.take(tested), menu.scoring)
-        self.n_features_in_ = len(table)
+        self.n_features_in_, self.grouped_by_ = len(table), grouped_by
         self.scoring_, self.score_ = menu.scoring, examiner.score(votes)
         self.score_error_ = examiner.standard_error(votes, menu.seed)
         self.baseline_, self.n_scored_ = examiner.baseline(task), len(tested)
@@ -217,6 +219,11 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         notes = []
         if self.score_ - 2 * self.score_error_ <= self.baseline_:
             notes.append("The score is not clearly better than always guessing.")
+        if self.grouped_by_:
+            notes.append(
+                f"Rows with one {' or '.join(self.grouped_by_)} stayed in one fold, so the score "
+                "is for new ids. If later rows will have these same ids, `keep` the column."
+            )
         if self._task.classes is not None:
             lone = self._task.classes[np.bincount(self._task.targets) == 1]
             if len(lone):
@@ -247,6 +254,14 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             ("Contrast", f"{self.contrast_:.3g}"),
             *(("Note", note) for note in self.notes_),
         ]
+
+
+def _column_of(y: Any, table: Mapping[str, Any]) -> str | None:
+    """Return the column's name if y was taken from the table, and left in it."""
+    name = getattr(y, "name", None)
+    if isinstance(name, str) and name in table:
+        return name if as_series(name, y).equals(as_series(name, table[name])) else None
+    return None
 
 
 def _number_groups(groups: Any, count: int) -> Array | None:

@@ -14,7 +14,7 @@ from nearkin.tables.cells import Spelling
 from nearkin.tables.columns import UNSEEN, Column, survey
 from nearkin.tables.encoding import Values
 from nearkin.tables.names import Names
-from nearkin.tables.objections import SHARED_ID, USELESS, objection
+from nearkin.tables.objections import TARGET, USELESS, objection
 from nearkin.tables.wording import Line, listing
 
 
@@ -32,9 +32,9 @@ class Schema(NamedTuple):
         ignore: Collection[str],
         categorical: Collection[str],
         keep: Collection[str],
-        truth: Array | None = None,
-    ) -> tuple["Schema", Values, Array | None]:
-        """Return the schema, its values, and any ids that tell which rows belong together."""
+        target: str | None = None,
+    ) -> tuple["Schema", Values]:
+        """`target` names a column that holds the targets themselves."""
         find = Names(table).find
         ignored, categories, kept = (
             {find(str(name)) for name in names} for names in (ignore, categorical, keep)
@@ -45,10 +45,11 @@ class Schema(NamedTuple):
             if name not in ignored
         }
         reasons = {
-            name: objection(found, name in categories, truth) for name, found in surveys.items()
+            name: TARGET if name == target else objection(found, name in categories)
+            for name, found in surveys.items()
         }
         if all(reasons.values()):  # with nothing else to go by, a counter is the variable
-            kept |= {name for name, found in surveys.items() if not found.column.levels}
+            kept |= {name for name, found in surveys.items() if not found.column.levels} - {target}
         reasons |= {name: None for name in kept if reasons.get(name) not in (*USELESS, None)}
         left_out = {name: reason for name in table if (reason := reasons.get(name, "ignored"))}
         used = [found for name, found in surveys.items() if name not in left_out]
@@ -56,9 +57,7 @@ class Schema(NamedTuple):
             causes = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
             raise ValueError(f"No column is left to learn from: {causes}.")
         schema = Schema([found.column for found in used], left_out)
-        shared = [surveys[name].floats() for name in left_out if left_out[name] == SHARED_ID]
-        coarsest = min(shared, key=lambda ids: len(np.unique(ids)), default=None)
-        return schema, schema._stack([found.values for found in used]), coarsest
+        return schema, schema._stack([found.values for found in used])
 
     @property
     def stored_order(self) -> list[Column]:

@@ -10,6 +10,7 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import run_all
 from nearkin.models.counting import Count
 from nearkin.models.folds import Fold
+from nearkin.search.collectors import NO_IDS
 from nearkin.tables.assessment import Examiner, Votes
 from nearkin.tables.encoding import Encoder
 from nearkin.tables.menu import Menu, possible_projections
@@ -146,8 +147,10 @@ def _vote_all_ways(
     models = [model, *(model._reweighted(task.by_code(rule)) for rule in rules[1:])]
 
     def vote(voting: Voting) -> Votes:
-        totals, spreads = count.totals(min(voting.n_neighbors, count.largest_k), voting.weights)
-        outcomes = models[rules.index(voting.class_weight)]._decide(totals, spreads)
+        election = count.election(min(voting.n_neighbors, count.largest_k), voting.weights)
+        outcomes, totals = models[rules.index(voting.class_weight)]._decide(
+            election, NO_IDS, keep_shares
+        )
         return Votes(outcomes, totals if keep_shares else np.empty(0))
 
     return run_all(vote, votings, task.n_jobs if len(count.poll.voters.starts) > 500 else 1)
