@@ -22,7 +22,7 @@ from nearkin.search.collectors import NO_IDS
 from nearkin.search.single import Shelf
 from nearkin.search.validation import WrongType
 
-MANY_CLASSES = 100
+MANY_CLASSES = 40
 
 
 class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
