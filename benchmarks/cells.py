@@ -84,8 +84,9 @@ class Cell:
 
     def load(self):
         rng = np.random.default_rng([self.rows, self.width])
-        points = KINDS[self.kind](rng, (self.rows + self.queries, self.width))
-        is_query = rng.permutation(len(points)) < self.queries
+        queries = 1 if self.call == "pca" else self.queries  # which asks none
+        points = KINDS[self.kind](rng, (self.rows + queries, self.width))
+        is_query = rng.permutation(len(points)) < queries
         if self.kind == "far":
             points[is_query] += 30
         if self.dtype == "uint8":

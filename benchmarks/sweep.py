@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import rare
-from cells import SEARCHES, draw
+from cells import MOST_ANSWERS, SEARCHES, draw
 from contenders import CONTENDERS
 from datasets import Unavailable
 from duels import find
@@ -155,7 +155,10 @@ class Runner:
 
 
 def race(cell, runners, times, path):
-    """Time nearkin, and whichever others `times` lacks. A stopped one's time is a lower bound."""
+    """Time nearkin, and whichever others `times` lacks. A stopped one's time is a lower bound.
+
+    Return False if ties make the answer too large for memory.
+    """
     X, Q = cell.load()
     Q = X if cell.call == "graph" else Q
     np.savez(path, X, Q)
@@ -168,6 +171,8 @@ def race(cell, runners, times, path):
     if cell.call == "radius":
         edges = np.partition(truth, cell.k)[:, cell.k]
         job = Job(None, 1, cell.k, cell.metric, float(edges.min()) * 1.001 + 1e-6)
+        if (truth <= job.radius).sum(axis=1).mean() * len(Q) > 10 * MOST_ANSWERS:
+            return False
 
     def time(name, limit, *rival):
         return runners.setdefault(name, Runner(name)).time((cell, job, path, *rival), limit)
@@ -183,6 +188,7 @@ def race(cell, runners, times, path):
         if name not in times:
             limit = min(0.3 + 2 * fastest_peer(times)[0], 1 + 30 * times["nearkin"], LONGEST)
             times[name] = time(name, limit)[0]
+    return True
 
 
 def fastest_peer(times):
@@ -228,8 +234,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for cell in draw(options.cells, options.seed, are_rare=options.rare):
             if any(fnmatch.fnmatch(str(cell), pattern) for pattern in options.patterns):
-                times = raced[str(cell)] = record.setdefault(str(cell), {})
-                race(cell, runners, times, Path(folder, "cell.npz"))
+                times = record.get(str(cell), {})
+                if not race(cell, runners, times, Path(folder, "cell.npz")):
+                    print(f"{cell}: skipped, since no contender could hold the answer")
+                    continue
+                raced[str(cell)] = record[str(cell)] = times
                 print(line(str(cell), times), flush=True)
                 if options.record:
                     options.record.write_text(json.dumps(record))
