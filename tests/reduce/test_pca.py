@@ -199,7 +199,7 @@ def test_tall_float32_rows_keep_their_narrow_axes(noise):
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e-23, 1e18])
-@pytest.mark.parametrize("shape", [(3000, 12), (1400, 1400)])
+@pytest.mark.parametrize("shape", [(40_000, 12), (1400, 1400)])
 def test_float32_whose_products_leave_its_range(scale, shape):
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape) * np.append([3, 2], np.full(shape[1] - 2, 0.1))
@@ -234,3 +234,12 @@ def test_concurrent_fits_give_blas_its_threads_back():
         before = threadpool_info()
         list(pool.map(lambda _: PCA(30).fit(X), range(90)))
         assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("nudge", [0, 1e-9])
+def test_wide_rows_that_repeat(nudge):
+    X = spread_rows((6, 300))[np.arange(40) % 6]
+    X[0, 0] += nudge
+    found, lengths = PCA(20).fit(X), np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(found.singular_values_, lengths[:20], atol=1e-12)
+    np.testing.assert_allclose(found.components_ @ found.components_.T, np.eye(20), atol=1e-12)

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 from nearkin._runtime.blocks import call_or_delay, chunk_spans, computed, fold, is_lazy
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import spans
+from nearkin.reduce.blas import threads_for
 from nearkin.reduce.eigen import (
     MOST_FOR_DIRECT,
     block_width,
@@ -29,6 +30,7 @@ MOST_FOR_GRAM = 12_000  # above this size, the matrix of products is never forme
 MOST_FOR_FLOAT64 = 8  # columns, which fit one register either way
 FLOAT32_RESOLUTION = 1e-4  # the least share of the widest axis's variance that shows well
 LEAST_FLOAT32_SQUARE = 1e-25  # on average; those of the narrow axes are still far from underflow
+FEW_PRODUCTS = 1 << 22  # are done in float64 before float32 has been judged
 FEWEST_PASSES, MOST_PASSES = 8, 20
 BLOCK_VALUES = 1 << 22
 
@@ -111,7 +113,7 @@ def check_underflow(found: Axes, rows: Any, n_jobs: int | None) -> None:
 def _suits_float32(rows: Array, count: int) -> bool:
     """Tell whether it would save much time, and a sample's axes are wide enough to show in it."""
     size = min(rows.shape)
-    if size <= MOST_FOR_FLOAT64 or max(rows.shape) < 1000 + size:
+    if size <= MOST_FOR_FLOAT64 or max(rows.shape) < 1000 + size or rows.size * size < FEW_PRODUCTS:
         return False
     if count == 1:
         return True
@@ -138,9 +140,8 @@ def _refined(found: Axes, rows: Any, count: int) -> Axes:
     width = rows.shape[1]
     if _is_resolved(found.widest(count), rows.shape[0], 1e-11):
         return found.widest(count)
-    if found.moments is None:  # few rows; singular values square nothing
-        _, lengths, axes = np.linalg.svd(rows - found.mean, full_matrices=False)
-        return Axes(found.mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
+    if found.moments is None:
+        return _refined_wide(found.widest(count), rows - found.mean)
     _, axes, squares, *_ = found if len(found.axes) == width else axes_of(found.moments, width)
     axes, squares, start = axes.copy(), squares.copy(), 0
     rounding = squares[0] * width * 1e-32
@@ -160,6 +161,16 @@ def _refined(found: Axes, rows: Any, count: int) -> Axes:
         squares[start:], mixes = largest_eigenpairs(scatter, len(narrow))
         axes[start:] = mixes.T @ axes[start:]
     return found._replace(axes=axes, squares=squares).widest(count)
+
+
+def _refined_wide(found: Axes, centred: Array) -> Axes:
+    """Use singular values, which square nothing, unless the wide axes leave only rounding."""
+    is_wide, count = found.squares > 1e-7 * found.squares[0], len(found.squares)
+    rest = centred - centred @ found.axes[is_wide].T @ found.axes[is_wide]
+    if np.vdot(rest, rest) <= 1e-29 * found.total:  # as where rows repeat
+        return found._replace(squares=found.squares * is_wide)
+    _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+    return Axes(found.mean, axes[:count], lengths[:count] ** 2, float(lengths @ lengths))
 
 
 def _products_along(block: Array, mean: Array, axes: Array) -> Array:
@@ -213,7 +224,9 @@ def _unit_rows(axes: Array, squares: Array) -> Array:
     """Scale axes to length 1. Those along which nothing varies become any that are orthogonal."""
     if squares[-1] > 1e-6 * squares[0]:
         return axes / np.linalg.norm(axes, axis=1, keepdims=True)
-    return np.linalg.qr(axes.T)[0].T
+    axes[squares <= 1e-14 * squares[0]] = 0  # their rounding would sink into slow denormals
+    with threads_for(len(axes)):
+        return np.linalg.qr(axes.T)[0].T
 
 
 def _of_wide_sparse(rows: Any, count: int, n_jobs: int | None) -> Axes:

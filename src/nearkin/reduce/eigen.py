@@ -75,7 +75,7 @@ def try_blocks(
     `apply` brings threads of its own.
     """
     # A cluster of leading values shows no progress until the basis spans it.
-    width, patience = block_width(count), 3 if is_threaded else max(3, passes // 2)
+    width, patience = block_width(count), max(3, passes // 3 + 1 if is_threaded else passes // 2)
     block = np.random.default_rng(0).normal(size=(width, size))
     basis, images = np.empty((2, passes * width, size))  # a row for each vector
     within, known, worst = np.zeros((len(basis), len(basis))), 0, np.inf
