@@ -147,6 +147,20 @@ def components(load, count, library):
     ), lambda found: f"variance kept {found.explained_variance_ratio_.sum():.6f}"
 
 
+def components_in_batches(load, count, size, library):
+    from sklearn.decomposition import IncrementalPCA
+
+    X = np.vstack(load())
+
+    def run():
+        pca = find(library, "PCA")(count) if library == "nearkin" else IncrementalPCA(count)
+        for batch in np.array_split(X, len(X) // size):
+            pca.partial_fit(batch)
+        return pca.explained_variance_ratio_.sum()
+
+    return run, lambda kept: f"variance kept {kept:.6f}"
+
+
 def fashion_components(rows):
     from sklearn.decomposition import PCA
 
@@ -199,6 +213,7 @@ JOBS = {
         BOTH,
     ),
     "pca-fashion": (partial(components, data.fashion, 50), BOTH),
+    "pca-batches": (partial(components_in_batches, data.fashion, 50, 200), BOTH),
     "pca-wide": (
         partial(components, partial(data.gaussian, 1_000, 1, 20_000, np.float64), 50),
         BOTH,

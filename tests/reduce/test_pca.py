@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ from scipy import sparse
 from sklearn import decomposition
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nearkin import PCA
+from nearkin import PCA, load, save
 from nearkin.reduce import axes, eigen
 
 
@@ -103,6 +104,44 @@ def test_partial_fit_equals_fit():
     assert_same_fit(PCA(4).fit(X[:99]).partial_fit(X[99:]), model, X)
     with pytest.raises(ValueError, match="every batch"):
         PCA().fit(X[:5]).partial_fit(X)
+
+
+@pytest.mark.parametrize(
+    ("shape", "sizes"), [((5000, 9), [7, 300, 1500]), ((90, 400), [1, 20]), ((1400, 1100), [130])]
+)
+def test_partial_fit_is_right_whenever_it_is_read(shape, sizes, tmp_path):
+    X, model, rng, done = spread_rows(shape) + 1e6, PCA(3), np.random.default_rng(0), 0
+    while done < len(X):
+        batch = X[done : (done := done + rng.choice(sizes))].copy()
+        model.partial_fit(batch)
+        batch[:] = np.nan
+        if done >= len(X) or (done > 5 and rng.random() < 0.2):
+            expected = np.linalg.svd(X[:done] - X[:done].mean(axis=0), compute_uv=False)[:3]
+            np.testing.assert_allclose(model.singular_values_, expected, 1e-7)
+            assert model.n_samples_ == len(X[:done])
+        if rng.random() < 0.1:
+            save(model, tmp_path / "pca.nk")
+            model = load(tmp_path / "pca.nk")
+
+
+def test_partial_fit_puts_off_neither_errors_nor_parameters():
+    X, model = spread_rows((60, 5)), PCA(2)
+    twin = pickle.loads(pickle.dumps(model.partial_fit(X[:30])))
+    for value, cause in [(np.nan, "NaN"), (1e200, "overflows")]:
+        with pytest.raises(ValueError, match=cause):
+            model.partial_fit(np.full((2, 5), value))
+    model.partial_fit(X[30:]).set_params(n_components=4)
+    assert_same_fit(model, PCA(2).fit(X), X)
+    assert_same_fit(twin, PCA(2).fit(X[:30]), X)
+    with pytest.raises(ValueError, match="overflow float32"):
+        PCA(2).partial_fit(X + 1e30).partial_fit(X.astype(np.float32))
+
+
+def test_partial_fit_of_few_wide_rows_forms_no_matrix_of_columns(tmp_path):
+    X, model = spread_rows((12, 200_000)), PCA(2)
+    model.partial_fit(X[:5]).partial_fit(X[5:])
+    save(model, tmp_path / "pca.nk")
+    assert_same_fit(load(tmp_path / "pca.nk"), PCA(2).fit(X), X)
 
 
 def test_frames_in_and_out():

@@ -223,7 +223,8 @@ def _with_attributes(cls: Any, state: State, names: tuple[str, ...]) -> Any:
 
 
 def _pca_state(model: Any) -> State:
-    return {**_params(model), "fitted": _attributes(model, PCA_RESULTS), "moments": model._moments}
+    moments = model._stream and model._stream.moments_to_save(model.n_jobs)
+    return {**_params(model), "fitted": _attributes(model, PCA_RESULTS), "moments": moments}
 
 
 def _restore_pca(cls: Any, state: State) -> Any:
@@ -231,7 +232,8 @@ def _restore_pca(cls: Any, state: State) -> Any:
     if model.components_.shape != (model.n_components_, len(model.mean_)):
         raise ValueError("The components do not match the mean.")
     if state["moments"] is not None:
-        model._moments = import_module("nearkin.reduce.products").Moments(*state["moments"])
+        moments = import_module("nearkin.reduce.products").Moments(*state["moments"])
+        model._stream = import_module("nearkin.reduce.stream").Stream(moments)
     return model
 
 

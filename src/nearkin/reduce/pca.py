@@ -6,27 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import decomposition
-from sklearn.decomposition._pca import _infer_dimension
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._runtime.blocks import (
-    as_dask_rows,
-    is_lazy,
-)
+from nearkin._runtime.blocks import as_dask_rows, is_lazy
 from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
 from nearkin.models.base import check_columns, keep_params
-from nearkin.reduce.axes import (
-    MOST_FOR_GRAM,
-    Axes,
-    axes_of,
-    check_underflow,
-    moments_of,
-    naming_bad_values,
-    principal_axes,
-)
-from nearkin.reduce.products import Moments, project
+from nearkin.reduce.axes import MOST_FOR_GRAM, check_underflow, naming_bad_values, principal_axes
+from nearkin.reduce.products import project
+from nearkin.reduce.results import Request, Results
 from nearkin.reduce.scatter import centre_full_columns
+from nearkin.reduce.stream import Stream
 from nearkin.search.survey import largest_magnitude
 from nearkin.search.validation import (
     as_dense_rows,
@@ -71,7 +61,7 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         As in scikit-learn, with its signs. `mean_` is always float64.
     """
 
-    _moments: Moments | None = None
+    _stream: Stream | None = None
 
     def __init__(
         self,
@@ -99,38 +89,52 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
         rows, dtype = self._rows(X)
         if is_lazy(rows) and rows.shape[1] > min(len(rows), MOST_FOR_GRAM):
             rows = self._rows(rows.compute())[0]
-        count = self._count_to_find(*rows.shape)
-        is_careful = not self._share()  # a share of the variance never needs the narrowest axes
+        request = Request(self.n_components, self._count_to_find(*rows.shape), dtype)
+        is_careful = not request.share  # a share of the variance never needs the narrowest axes
         with naming_bad_values(rows, self.n_jobs):
-            found = principal_axes(rows, count, self.n_jobs, is_careful=is_careful)
+            found = principal_axes(rows, request.axes, self.n_jobs, is_careful=is_careful)
         check_underflow(found, rows, self.n_jobs)
-        if rows.shape[1] > MOST_COLUMNS_KEPT:
-            found = found._replace(moments=None)
-        self._keep(X, found, rows.shape[0], dtype)
+        results = request.results(found, rows.shape[0])
+        check_columns(self, X)
+        is_kept = found.moments and rows.shape[1] <= MOST_COLUMNS_KEPT
+        self.__dict__.update(results._asdict(), _stream=Stream(found.moments) if is_kept else None)
         return self
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
         """Add a batch of rows. The result is that of `fit` on all batches so far.
 
-        It needs a matrix of columns by columns, which `fit` keeps only for tall data of up to
-        1,024 columns.
+        It is worked out when it is first used. This method can follow `fit` only on tall data of
+        up to 1,024 columns.
         """
         rows, dtype = self._rows(X)
-        if self._moments is not None:
+        if self._stream is not None:
             check_columns(self, X, reset=False)
         elif hasattr(self, "components_"):
             raise ValueError(
                 "partial_fit cannot follow a fit on wide data. Use it for every batch."
             )
+        wanted = int(self.n_components) if isinstance(self.n_components, Integral) else 0
         with naming_bad_values(rows, self.n_jobs):
-            moments = moments_of(rows, self.n_jobs)
-            moments = moments if self._moments is None else self._moments.merged(moments)
-            width = rows.shape[1]
-            wanted = int(self.n_components) if isinstance(self.n_components, Integral) else 0
-            found = axes_of(moments, self._count_to_find(max(moments.rows, wanted), width))
-        check_underflow(found, rows, self.n_jobs)
-        self._keep(X, found, moments.rows, dtype)
+            stream = (self._stream or Stream()).extended(rows, self.n_jobs)
+            count = self._count_to_find(max(stream.rows, wanted), rows.shape[1])
+            request = Request(self.n_components, count, dtype)
+            if not stream.is_ordinary():  # an error belongs to the call that caused it
+                stream = stream.merged(self.n_jobs)
+                found = stream.axes(count, self.n_jobs)
+                check_underflow(found, rows, self.n_jobs)
+                request.results(found, stream.rows)
+        check_columns(self, X)
+        for name in Results._fields:
+            self.__dict__.pop(name, None)
+        self._stream, self._request = stream, request
         return self
+
+    def __getattr__(self, name: str) -> Any:
+        """Work out the results that `partial_fit` has put off."""
+        if name in Results._fields and self._stream:
+            found = self._stream.axes(self._request.axes, self.n_jobs)
+            self.__dict__.update(self._request.results(found, self._stream.rows)._asdict())
+        return object.__getattribute__(self, name)
 
     def fit_transform(self, X: Any, y: object = None) -> Array:
         """Fit, and return the components of the same rows."""
@@ -162,11 +166,6 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             rows = (as_rows if is_sparse(given) else as_loose_rows)(given, "X")
         return rows, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64
 
-    def _share(self) -> float:
-        return (
-            float(self.n_components) if isinstance(self.n_components, float | np.floating) else 0.0
-        )
-
     def _has_usual_params(self) -> bool:
         """scikit-learn's check of them takes longer than a small fit."""
         is_count = type(self.n_components) is int and self.n_components > 0
@@ -185,30 +184,6 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
                 f"n_components={wanted} must be between 0 and min(n_samples, n_features)={most}."
             )
         return max(int(wanted), 1) if isinstance(wanted, Integral) else most
-
-    def _keep(self, X: Any, found: Axes, length: int, dtype: Any) -> None:
-        variances, total = found.squares / max(length - 1, 1), found.total / max(length - 1, 1)
-        if variances[0] > np.finfo(dtype).max:
-            raise ValueError("The variances of X overflow float32. Convert it to float64.")
-        ratios = variances / total if total else variances
-        count, most = len(variances), min(length, len(found.mean))
-        if self.n_components == "mle":
-            count = int(_infer_dimension(variances, length))
-        elif self._share():
-            count = min(int(np.searchsorted(ratios.cumsum(), self._share(), "right")) + 1, count)
-        elif self.n_components is not None:
-            count = int(self.n_components)
-        check_columns(self, X)
-        self._moments = found.moments
-        self.mean_, self.n_components_, self.n_samples_ = found.mean, count, length
-        self.components_ = np.ascontiguousarray(found.widest(count).oriented(), dtype)
-        self.explained_variance_ = variances[:count].astype(dtype)
-        self.explained_variance_ratio_ = ratios[:count].astype(dtype)
-        self.singular_values_ = np.sqrt(found.squares[:count]).astype(dtype)
-        rest = (
-            variances[count:].sum() if len(variances) >= most else total - variances[:count].sum()
-        )
-        self.noise_variance_ = max(float(rest), 0.0) / (most - count) if count < most else 0.0
 
     def _project(self, rows: Any, dtype: Any) -> Array:
         matrix = self.components_.T.astype(np.float64)

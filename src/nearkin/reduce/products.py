@@ -236,10 +236,11 @@ class Moments(NamedTuple):
 
     def merged(self, other: "Moments") -> "Moments":
         rows, gap = self.rows + other.rows, other.mean - self.mean
-        between = np.outer(gap, gap) * (self.rows * other.rows / rows)
-        return Moments(
-            rows, self.mean + gap * (other.rows / rows), self.scatter + other.scatter + between
-        )
+        scatter = np.outer(gap, gap)
+        scatter *= self.rows * other.rows / rows
+        scatter += self.scatter
+        scatter += other.scatter
+        return Moments(rows, self.mean + gap * (other.rows / rows), scatter)
 
 
 def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int | None) -> Array:
