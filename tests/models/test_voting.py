@@ -286,6 +286,16 @@ def test_a_stream_of_rows_reuses_its_memory_and_spares_shallow_copies():
     assert (second.tolist(), rival.tolist()) == ([*range(102)], [*range(101), -1])
 
 
+def test_long_nullable_labels_stay_apart():
+    X, labels = np.arange(3)[:, None], pd.DataFrame(10**17 + np.eye(3, dtype=int), dtype="Int64")
+    assert KNeighborsClassifier(1).fit(X, labels).predict(X).tolist() == labels.values.tolist()
+
+
+def test_neighbours_of_a_weightless_class_count_as_none():
+    model = RadiusNeighborsClassifier(1, outlier_label=2, class_weight={0: 0, 1: 1, 2: 1})
+    assert model.fit([[0], [9], [9], [20]], [0, 1, 1, 2]).predict([[0], [9]]).tolist() == [2, 1]
+
+
 def test_nullable_and_mixed_frames():
     frame = pd.DataFrame({"a": [1, None, 3], "b": [1, 2, 3]}, dtype="Int64")
     labels = pd.DataFrame({"one": [True, False, True], "two": [0, 1, 2]})

@@ -329,6 +329,44 @@ def test_ids_that_later_rows_share(visits):
     assert any("for new ids" in note for note in model.notes_)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_of_crossed_ids_the_finer_is_heeded_and_the_other_named(visits, step):
+    frame, y = visits
+    frame = frame.assign(doctor_id=np.arange(len(frame)) % 23).iloc[:, ::step]
+    model = TableClassifier(ignore="doctor_id", **QUICK).fit(frame, y)
+    assert (model.grouped_by_, model.not_grouped_by_) == (["patient_id"], ["doctor_id"])
+    assert model.score_ < 0.65
+    assert any("doctor_id could not" in note for note in model.notes_)
+
+
+@pytest.mark.parametrize(
+    "respelt",
+    [
+        lambda ids: [["p{}", "P{}", " p{} "][row % 3].format(id_) for row, id_ in enumerate(ids)],
+        lambda ids: pd.array([None, *(ids[1:] + 10**18)], "Int64"),
+    ],
+)
+def test_ids_are_alike_where_categories_would_be(visits, respelt):
+    frame, y = visits
+    frame = frame.assign(patient_id=respelt(frame.patient_id.factorize()[0]))
+    assert TableClassifier(ignore="patient_id", **QUICK).fit(frame, y).score_ < 0.65
+
+
+def test_ids_of_the_classes_themselves_join_no_rows():
+    labels = np.arange(300) % 30
+    frame = pd.DataFrame({"a": labels + noise(300).a / 100, "class_id": labels})
+    for y, ignore in [(frame.class_id, []), (labels, ["class_id"])]:
+        assert TableClassifier(ignore=ignore, **QUICK).fit(frame, y).score_ == 1
+    assert not TableRegressor(**QUICK).fit(frame, frame.class_id).grouped_by_
+
+
+@pytest.mark.parametrize("cell", [b"\xff", [1, 2], {"key": 1}, datetime.timedelta(1)])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_an_ignored_id_may_hold_anything(cell, library):
+    frame = library.DataFrame({"a": np.arange(40) / 7, "tag_id": [cell] * 40})
+    assert TableClassifier(ignore="tag_id", **QUICK).fit(frame, np.arange(40) // 20).score_ > 0.9
+
+
 def test_a_number_for_no_id_joins_no_rows():
     frame = noise(500).assign(coupon_id=np.maximum(np.arange(500) - 450, 0))
     assert not TableRegressor(**QUICK).fit(frame, frame.a.to_numpy()).grouped_by_

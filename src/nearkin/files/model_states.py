@@ -20,8 +20,8 @@ State: TypeAlias = dict[str, Any]
 # These only steer a later fit, so a model is whole without them.
 FIT_ONLY = ("cv", "scoring", "random_state", "callback")
 TABLE_REPORT = (
-    "score_", "score_error_", "baseline_", "n_scored_", "grouped_by_", "contrast_", "trials_",
-    "k_scores_", "recall_", "errors_", "scored_", "source_",
+    "score_", "score_error_", "baseline_", "n_scored_", "grouped_by_", "not_grouped_by_",
+    "contrast_", "trials_", "k_scores_", "recall_", "errors_", "scored_", "source_",
 )  # fmt: skip
 PCA_RESULTS = (
     "components_", "explained_variance_", "explained_variance_ratio_", "singular_values_", "mean_",

@@ -85,6 +85,9 @@ class Classifying(ClassifierMixin, SupervisedBase):  # type: ignore[misc]
         """Return each output's label for queries that have no neighbour."""
         raise NotImplementedError
 
+    def _scales(self) -> Array:
+        return self._candidates.weights
+
     def _columns_held(self, keep_totals: bool) -> int:
         is_lean = self._columns >= MANY_CLASSES and not (keep_totals or self.outputs_2d_)
         return 1 if is_lean else self._columns

@@ -75,6 +75,10 @@ class SupervisedBase(NeighborsBase):
         """Prepare to decide. `own_ids` are the queries' own, if they are training rows."""
         raise NotImplementedError
 
+    def _scales(self) -> Array:
+        """Return the weight of each column of the totals."""
+        return np.ones(self._columns)
+
     def _columns_held(self, keep_totals: bool) -> int:
         """Count the totals that `_decide` holds for each query."""
         return self._columns
@@ -181,7 +185,7 @@ class RadiusVoting(RadiusNeighborsMixin, SupervisedBase):
             voters = voters.without(places) if queries is None else voters
             weights = radius_weights(self.weights, voters, self.radius, self.index_.metric.noise)
             election = Election(self._ballots, Poll(voters, NO_IDS, 0.0, 0.0), 0, weights)
-            lonely.append(places[are_unheard(self._ballots, voters, weights)])
+            lonely.append(places[are_unheard(self._ballots, self._scales(), voters, weights)])
             use(places, election)
             usual = 1 + len(voters.ids) // len(places)
             start, size = stop, min(RADIUS_VOTERS_AT_ONCE // usual, RADIUS_QUERIES_AT_ONCE)

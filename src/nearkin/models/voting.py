@@ -222,19 +222,23 @@ def count_votes(election: Election, totals: Array, spreads: Array) -> None:
 
 
 @kernel
-def _find_unheard(ballots: Ballots, voters: Neighbourhoods, weights: Array, unheard: Array) -> None:
+def _find_unheard(
+    ballots: Ballots, scales: Array, voters: Neighbourhoods, weights: Array, unheard: Array
+) -> None:
     for query in range(len(unheard)):
         for entry in range(voters.starts[query], voters.starts[query + 1]):
-            # A ballot's last value is its row's weight.
-            if ballots.values[voters.ids[entry], -1] * (weights[entry] if len(weights) else 1.0):
-                unheard[query] = False
+            id_, weight = voters.ids[entry], weights[entry] if len(weights) else 1.0
+            for place in range(ballots.values.shape[1]):
+                if weight * ballots.values[id_, place] * scales[ballots.columns[id_, place]]:
+                    unheard[query] = False
+            if not unheard[query]:
                 break
 
 
-def are_unheard(ballots: Ballots, voters: Neighbourhoods, weights: Array) -> Array:
-    """Mark the queries with no neighbour that carries any weight."""
+def are_unheard(ballots: Ballots, scales: Array, voters: Neighbourhoods, weights: Array) -> Array:
+    """Mark the queries with no neighbour that carries any weight. `scales` weigh the columns."""
     unheard = np.ones(len(voters.starts) - 1, bool)
-    _find_unheard(ballots, voters, weights, unheard)
+    _find_unheard(ballots, scales, voters, weights, unheard)
     return unheard
 
 

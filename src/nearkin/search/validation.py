@@ -52,6 +52,8 @@ def unframed(data: Any) -> Any:
         return data.to_numpy()
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return data.to_numpy(np.result_type(*dtypes))
+    if all(dtype.kind in "bi" for dtype in dtypes) and not data.isna().any(axis=None):
+        return data.to_numpy(np.int64)  # floats would merge long labels
     return data.to_numpy(np.float64, na_value=np.nan)
 
 

@@ -63,8 +63,8 @@ class TableClassifier(ClassifierMixin, TableModel):  # type: ignore[misc]
         How many times further a typical row is than the nearest. Below 1.5, `notes_` says so.
     columns_, left_out_ : dict
         The kind of each column in use, and the reason for each of the others.
-    grouped_by_ : list
-        The columns of ids by which rows were kept in one fold.
+    grouped_by_, not_grouped_by_ : list
+        The columns of ids by which rows were kept in one fold, and those where that could not be.
     classes_ : array
     """
 

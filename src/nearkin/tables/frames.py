@@ -60,7 +60,10 @@ def _as_series(name: str, cells: Any) -> pl.Series:
     if is_pandas(cells):
         if cells.dtype.kind == "M":
             cells = cells.to_numpy("M8[us]")  # in UTC, if it has a zone
-        elif not isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
+        elif not isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
+            whole = pl.Series(name, cells.to_numpy(f"{cells.dtype.kind}8", na_value=0))
+            return whole.scatter(np.flatnonzero(cells.isna()), None)  # floats would merge long ids
+        elif not isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f":
             cells = cells.to_numpy(np.float64, na_value=np.nan)
         elif cells.dtype.kind == "O" or not isinstance(cells.dtype, np.dtype):
             codes, distinct = cells.factorize()  # missing cells get -1, and so the last text

@@ -20,7 +20,7 @@ from nearkin.tables.frames import as_columns, as_series, cut, is_pandas
 from nearkin.tables.menu import make_menu
 from nearkin.tables.names import Names
 from nearkin.tables.recipes import Embedding, Space, Task, Voting, fit_voters
-from nearkin.tables.records import find_records
+from nearkin.tables.records import Records, find_records
 from nearkin.tables.schema import Schema
 from nearkin.tables.tuning import choose_and_test
 from nearkin.tables.wording import Line, listing, recall_line, score_lines, titled
@@ -45,6 +45,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
     device: str
     grouped_by_: Sequence[str] = ()
+    not_grouped_by_: Sequence[str] = ()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,12 +90,13 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             for given in (self.ignore, self.categorical, self.keep)
         )
         ignore, categorical, keep = lists
-        schema, values = Schema.learn(table, ignore, categorical, keep, _column_of(y, table))
+        target = _column_of(y, table)
+        schema, values = Schema.learn(table, ignore, categorical, keep, target)
         numbered = _number_groups(groups, count)
         task = Task(values, targets, numbered, classes, self.n_jobs, self.device)
-        kept = [Names(table).find(str(name)) for name in keep]
-        records, grouped_by = find_records(values, table, kept) if groups is None else (None, [])
-        task = task._replace(records=records)
+        exempt = [target, *(Names(table).find(str(name)) for name in keep)]
+        records = find_records(values, task.strata, table, exempt) if groups is None else Records()
+        task = task._replace(records=records.numbers)
         scoring = self.scoring or self._usual_scoring(task)
         menu = make_menu(self.get_params(deep=False), task, self._class_weights(task), scoring)
         choice, tested, votes = choose_and_test(task, menu, progress or (lambda _: None))
@@ -102,7 +104,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         self._assemble(schema, task, embedding, choice.space, choice.voting, points)
 
         examiner = Examiner(task.take(tested), menu.scoring)
-        self.n_features_in_, self.grouped_by_ = len(table), grouped_by
+        self.n_features_in_, self.grouped_by_ = len(table), list(records.grouped_by)
+        self.not_grouped_by_ = list(records.not_grouped_by)
         self.scoring_, self.score_ = menu.scoring, examiner.score(votes)
         self.score_error_ = examiner.standard_error(votes, menu.seed)
         self.baseline_, self.n_scored_ = examiner.baseline(task), len(tested)
@@ -223,6 +226,11 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
             notes.append(
                 f"Rows with one {' or '.join(self.grouped_by_)} stayed in one fold, so the score "
                 "is for new ids. If later rows will have these same ids, `keep` the column."
+            )
+        if self.not_grouped_by_:
+            notes.append(
+                f"Rows with one {' or '.join(self.not_grouped_by_)} could not stay in one fold, so "
+                "the score may not hold for new ids."
             )
         if self._task.classes is not None:
             lone = self._task.classes[np.bincount(self._task.targets) == 1]

@@ -1,7 +1,7 @@
 """Rows that belong together, so that none may help to predict another: repeats, and shared ids."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from nearkin._runtime.jit import Array
 from nearkin.search.copies import group_rows
+from nearkin.tables.cells import tidy
+from nearkin.tables.columns import category_keys
 from nearkin.tables.encoding import Values
 from nearkin.tables.frames import as_series
 from nearkin.tables.objections import FEWEST_IDS, ID_NAME
@@ -29,24 +31,48 @@ def count_among(values: Values, others: Values) -> int:
     return int(np.count_nonzero(firsts[groups[others.size :]] < others.size))
 
 
+class Records(NamedTuple):
+    numbers: Array | None = None  # by row, unless each is a record of its own
+    grouped_by: Sequence[str] = ()  # the columns of ids that joined rows
+    not_grouped_by: Sequence[str] = ()  # those that would have left nothing to test on
+
+
 def find_records(
-    values: Values, table: Mapping[str, Any], kept: Collection[str]
-) -> tuple[Array | None, list[str]]:
-    """Number the records, unless each row is one. Also name the columns of ids that joined rows."""
-    records, names = _find_repeats(values), list[str]()
-    for name, cells in table.items():
-        ids = _shared_ids(name, cells) if ID_NAME.search(name) and name not in kept else None
-        if ids is not None:
-            joined = ids if records is None else _joined(records, ids)
-            if np.bincount(joined).max() <= LARGEST_SHARE * len(joined):
-                records, names = joined, [*names, name]
-    return records, names
+    values: Values, labels: Array | None, table: Mapping[str, Any], exempt: Collection[str | None]
+) -> Records:
+    """`labels` number any classes. Of ids that cannot all be heeded, the finer come first."""
+    named = (name for name in sorted(table) if ID_NAME.search(name) and name not in exempt)
+    shared = {name: ids for name in named if (ids := _shared_ids(name, table[name])) is not None}
+    records, heeded = _find_repeats(values), list[str]()
+    for name in sorted(shared, key=lambda name: -len(np.unique(shared[name]))):
+        joined = shared[name] if records is None else _joined(records, shared[name])
+        if _can_be_folded(joined, labels):
+            records, heeded = joined, [*heeded, name]
+    return Records(records, sorted(heeded), [name for name in shared if name not in heeded])
+
+
+def _can_be_folded(records: Array, labels: Array | None) -> bool:
+    """A class of one record is never both learnt and tested, as where ids number the classes."""
+    if np.bincount(records).max() > LARGEST_SHARE * len(records):
+        return False
+    if labels is None:
+        return True
+    pairs = group_rows(np.column_stack([labels, records])).firsts
+    return bool(np.mean(np.bincount(labels[pairs])[labels] > 1) >= 0.5)
 
 
 def _shared_ids(name: str, cells: Any) -> Array | None:
     """Number the ids, if there are many and some repeat. A row without one gets its own."""
-    series = as_series(name, cells)
-    series = series.fill_nan(None) if series.dtype.is_float() else series.cast(pl.String)
+    try:
+        series = as_series(name, cells)
+    except ValueError:  # an ignored column may hold anything
+        return None
+    if series.dtype.is_nested():
+        return None
+    if series.dtype.is_float():
+        series = series.fill_nan(None)
+    elif series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        series = category_keys(tidy(series.cast(pl.String)))
     ids = series.rank("dense").fill_null(0).to_numpy().astype(np.int64)
     sizes = np.bincount(ids)
     is_real = sizes <= LARGEST_SHARE * len(ids)  # or else a word or a number for "none"
