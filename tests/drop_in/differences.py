@@ -31,6 +31,7 @@ DIFFERENCES = {
     "test_n_iter_without_progress": PRINTED,
     "test_verbose": PRINTED,
     "test_tsne_with_different_distance_metrics[*cosine*]": "it needs distances equal to the bit",
+    "test_optimization_minimizes_kl_divergence": "a longer run also exaggerates for longer",
     "test_max_iter_used": "n_iter_ counts the steps; scikit-learn's is one less",
     "test_pca_initialization_not_compatible_with_precomputed_kernel": ACCEPTED,
     "test_tsne_with_mahalanobis_distance": ACCEPTED,

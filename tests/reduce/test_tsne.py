@@ -79,6 +79,12 @@ def test_restarts_keep_the_lowest_divergence():
     assert TSNE(**options).fit(DIGITS[:200]).kl_divergence_ == finals[0]
 
 
+def test_the_divergence_falls_along_a_run():
+    X, seen = np.random.default_rng(0).normal(size=(300, 5)), {}
+    TSNE(random_state=0, callback=lambda step, value, _: seen.update({step: value})).fit(X)
+    assert seen[250] > seen[300] > seen[500] > seen[750]
+
+
 def test_a_callback_can_stop_the_run():
     assert TSNE(callback=lambda step, kl, points: step >= 100).fit(DIGITS[:100]).n_iter_ == 100
 
