@@ -26,6 +26,7 @@ from race import best_time, checked_places, count_wrong, true_distances
 
 ALGORITHMS = ("kd_tree", "brute")
 LONGEST = 40  # seconds for one run
+FIRST_CALL = 1  # more in a new process, which may load more of its library then
 AVX2 = {
     "NUMBA_CPU_NAME": "x86-64-v3",
     "NUMBA_CPU_FEATURES": "+avx2,+fma",
@@ -52,10 +53,12 @@ def model_run(name, cell, X, Q):
     values = np.asarray(X)[:, 0].astype(float)
     y = values if cell.call == "regress" else (values.argsort().argsort() * 5 // len(values))
     if cell.call == "pca":
-        return lambda: find(name, "PCA")(cell.k).fit_transform(X)
+        pca = find(name, "PCA")
+        return lambda: pca(cell.k).fit_transform(X)
     if cell.call == "tsne":
         start = {"initialization" if name == "openTSNE" else "init": "random"}
-        return lambda: find(name, "TSNE")(perplexity=cell.k, n_jobs=-1, **start).fit(X)
+        tsne = find(name, "TSNE")
+        return lambda: tsne(perplexity=cell.k, n_jobs=-1, **start).fit(X)
     kind = "KNeighborsRegressor" if cell.call == "regress" else "KNeighborsClassifier"
     model = find(name, kind)(cell.k, metric=cell.metric, n_jobs=-1)
     if cell.call != "choose_k":
@@ -63,7 +66,8 @@ def model_run(name, cell, X, Q):
     grid = {"n_neighbors": range(1, cell.k + 1, 3), "weights": ["uniform"]}
     if name == "nearkin":
         return lambda: find(name, f"{kind}CV")(**grid, metric=cell.metric).fit(X, y)
-    return lambda: import_module("sklearn.model_selection").GridSearchCV(model, grid).fit(X, y)
+    search = import_module("sklearn.model_selection").GridSearchCV
+    return lambda: search(model, grid).fit(X, y)
 
 
 def prepare(name, cell, job, X, Q):
@@ -81,11 +85,12 @@ def prepare(name, cell, job, X, Q):
         None if takes_anything or X.dtype.kind == "f" else np.float32 if name == "faiss" else float
     )
 
-    def run():
+    def converted():
         rows, queries = (X, Q) if dtype is None else (X.astype(dtype), Q.astype(dtype))
-        return CONTENDERS[name](job, rows, queries, job.k + job.self_query)()
+        return CONTENDERS[name](job, rows, queries, job.k + job.self_query)
 
-    return run
+    converted()  # imports the peer, which would otherwise be stopped for slowness
+    return lambda: converted()()
 
 
 def planner_loss(planned, forced):
@@ -129,6 +134,7 @@ class Runner:
 
     def time(self, task, limit):
         """Return the best time and some answers. The time is None if it cannot do the task."""
+        grace = FIRST_CALL * (self.process is None)
         if self.process is None:
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
@@ -143,7 +149,7 @@ class Runner:
                 if message == "done":
                     return best
                 if message == "ready":
-                    patience = limit
+                    patience = limit + grace
                 else:
                     best = message
             best = min(best[0] or limit, limit), best[1]
@@ -188,6 +194,8 @@ def race(cell, runners, times, path):
         if name not in times:
             limit = min(0.3 + 2 * fastest_peer(times)[0], 1 + 30 * times["nearkin"], LONGEST)
             times[name] = time(name, limit)[0]
+    for name in {"nearkin", fastest_peer(times)[1]} & set(runners):  # the machine has slow spells
+        times[name] = min(times[name], time(name, 0.3 + 2 * times[name])[0] or np.inf)
     return True
 
 
