@@ -144,6 +144,25 @@ def test_partial_fit_of_few_wide_rows_forms_no_matrix_of_columns(tmp_path):
     assert_same_fit(load(tmp_path / "pca.nk"), PCA(2).fit(X), X)
 
 
+@pytest.mark.parametrize(("width", "count"), [(1, 1), (7, 7), (7, 1), (130, 9)])
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-8), (np.float32, 1e-3)])
+def test_likelihoods_and_inverses_equal_scikit_learns(width, count, whiten, dtype, tolerance):
+    X = spread_rows((1200, width)).astype(dtype)
+    ours = PCA(count, whiten=whiten).fit(X)
+    theirs = decomposition.PCA(count, whiten=whiten, svd_solver="full").fit(X.astype(float))
+    expected, scores = theirs.score_samples(X), theirs.transform(X).astype(dtype)
+    for form in (np.array, sparse.csr_array):
+        np.testing.assert_allclose(ours.score_samples(form(X)), expected, tolerance, tolerance)
+    found = ours.inverse_transform(scores)
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, theirs.inverse_transform(scores), atol=tolerance)
+    with pytest.raises(ValueError, match=f"PCA has {count} components"):
+        ours.inverse_transform(np.ones((2, count + 1)))
+    with pytest.raises(ValueError, match="NaN"):
+        ours.inverse_transform(scores * np.nan)
+
+
 def test_frames_in_and_out():
     frame = pd.DataFrame(spread_rows((20, 3)), range(5, 25), list("abc"))
     found = PCA(2).set_output(transform="pandas").fit_transform(frame)

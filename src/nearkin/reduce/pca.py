@@ -13,6 +13,7 @@ from nearkin._runtime.jit import Array
 from nearkin._runtime.pool import check_n_jobs
 from nearkin.models.base import check_columns, keep_params
 from nearkin.reduce.axes import MOST_FOR_GRAM, check_underflow, naming_bad_values, principal_axes
+from nearkin.reduce.likelihood import log_densities
 from nearkin.reduce.products import project
 from nearkin.reduce.results import Request, Results
 from nearkin.reduce.scatter import centre_full_columns
@@ -142,17 +143,40 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
 
     def transform(self, X: Any) -> Array:
         """Return the components of each row. A row's result does not depend on the others."""
+        return self._project(*self._later_rows(X))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the rows that these components stand for."""
+        check_is_fitted(self)
+        scores, dtype = self._rows(X.toarray() if is_sparse(X) else np.asarray(unframed(X)))
+        if scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but PCA has {self.n_components_} components."
+            )
+        largest_magnitude(scores, "X", False, self.n_jobs)
+        matrix = self.components_ * self._spreads()[:, None] if self.whiten else self.components_
+        origin, dtype = np.zeros(len(matrix)), np.result_type(dtype, self.components_)
+        return project(scores, origin, matrix, dtype, self.n_jobs, self.mean_)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's log-likelihood under probabilistic PCA."""
+        rows, noise = self._later_rows(X)[0], self.noise_variance_
+        own = np.square(self._spreads())
+        # As in scikit-learn's `get_covariance`, whitening scales the axes.
+        variances = (own - noise).clip(0) * (own if self.whiten else 1) + noise
+        if is_lazy(rows) or not (noise or (len(own) == rows.shape[1] and variances.all())):
+            return super().score_samples(X)
+        axes = self.components_.astype(np.float64)
+        return log_densities(rows, self.mean_, axes, variances, noise)
+
+    def _later_rows(self, X: Any) -> tuple[Any, Any]:
+        """Do `_rows`, and check them against the fit."""
         check_is_fitted(self)
         rows, dtype = self._rows(X)
         check_columns(self, X if hasattr(X, "columns") else rows, reset=False)
         if not is_lazy(rows):
             largest_magnitude(rows, "X", False, self.n_jobs)
-        return self._project(rows, dtype)
-
-    def inverse_transform(self, X: Any) -> Array:
-        """Return the rows that these components stand for."""
-        rows = super().inverse_transform(X)
-        return rows.astype(np.result_type(np.asarray(X), self.components_), copy=False)
+        return rows, dtype
 
     def _rows(self, X: Any) -> tuple[Any, Any]:
         """Return the rows and the type of the result. No array of numbers is copied."""
@@ -185,11 +209,14 @@ n_components_, n_samples_, noise_variance_, n_features_in_, feature_names_in_
             )
         return max(int(wanted), 1) if isinstance(wanted, Integral) else most
 
+    def _spreads(self) -> Array:
+        """In float32, variances leave the range long before these, their roots."""
+        return self.singular_values_.astype(np.float64) / max(self.n_samples_ - 1, 1) ** 0.5
+
     def _project(self, rows: Any, dtype: Any) -> Array:
         matrix = self.components_.T.astype(np.float64)
         if self.whiten:
-            # In float32, variances leave the range long before their roots do.
-            spreads = self.singular_values_.astype(np.float64) / max(self.n_samples_ - 1, 1) ** 0.5
+            spreads = self._spreads()
             # Rounding alone must not be blown up to variance 1.
             floor = spreads.max(initial=0) * len(matrix) * np.finfo(np.float64).eps
             matrix /= np.where(spreads > floor, spreads, np.inf)

@@ -243,21 +243,24 @@ class Moments(NamedTuple):
         return Moments(rows, self.mean + gap * (other.rows / rows), scatter)
 
 
-def project(rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int | None) -> Array:
-    """Return `(rows - origin) @ matrix`."""
+def project(
+    rows: Array, origin: Array, matrix: Array, dtype: Any, n_jobs: int | None, shift: Any = 0.0
+) -> Array:
+    """Return `(rows - origin) @ matrix + shift`."""
     if matrix.ndim != 2 or not rows.shape[1] == len(origin) == len(matrix):
         raise ValueError(f"A matrix of shape {matrix.shape} does not fit {rows.shape[1]} columns.")
     products = np.empty((len(rows), matrix.shape[1]), dtype)
     near_origin, padded = _padded(origin, dtype), _padded(matrix, dtype)
-    correction = _padded((near_origin[: len(origin)] - origin) @ matrix, dtype)  # for float32
+    missed = near_origin[: len(origin)] - origin  # by float32
+    shifts = _padded(missed @ matrix + shift, dtype)
 
     def multiply(span: slice) -> None:
         if matrix.size == 1:
-            np.multiply(rows[span] - origin, matrix[0], out=products[span], casting="same_kind")
+            products[span] = (rows[span] - origin) * matrix[0] + shift
             return
         block = _zeros((TILE_ROWS * (1 + 256 // len(origin)), len(origin)), dtype)
         part = frozen(native(rows[span]))
-        _project(part, near_origin, padded, correction, block, products[span])
+        _project(part, near_origin, padded, shifts, block, products[span])
 
     run_all(
         multiply,
