@@ -1,11 +1,12 @@
 """The largest eigenvalues of a positive semi-definite matrix, and their vectors."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nearkin._runtime.jit import Array
 from nearkin.reduce.blas import ONE_THREAD, threads_for
@@ -31,7 +32,9 @@ def largest_eigenpairs(matrix: Any, count: int, dtype: Any = np.float64) -> tupl
         if found := try_blocks(matrix.dot, size, count, tolerance, passes, is_threaded=False):
             return found
     if is_large and count < size // 40 and matrix.diagonal().any():
-        return _by_lanczos(matrix, count)
+        # This product reads half the matrix, and on the threads that ARPACK uses itself.
+        product = partial(linalg.blas.dsymv, 1.0, np.asfortranarray(matrix.T))
+        return _by_lanczos(LinearOperator(matrix.shape, product, dtype=np.float64), count)
     values, vectors = (
         np.linalg.eigh(matrix) if size <= MOST_FOR_NUMPY else _by_lapack(matrix, count)
     )
@@ -117,11 +120,11 @@ def _orthonormal(block: Array, basis: Array) -> Array:
     return block
 
 
-def _by_lanczos(matrix: Any, count: int) -> tuple[Array, Array]:
+def _by_lanczos(matrix: LinearOperator, count: int) -> tuple[Array, Array]:
     """Iteration can miss copies of a repeated value, so look again beside what it has found."""
     size, rng = matrix.shape[0], np.random.default_rng(0)
     unit = abs(matrix @ rng.normal(size=size)).max() or 1.0  # ARPACK cannot resolve tiny values
-    matrix = aslinearoperator(matrix) / unit
+    matrix = matrix / unit
     values, vectors = eigsh(matrix, count, v0=rng.normal(size=size), tol=1e-10)
     while True:
 
