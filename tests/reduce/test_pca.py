@@ -137,6 +137,11 @@ def test_partial_fit_puts_off_neither_errors_nor_parameters():
         PCA(2).partial_fit(X + 1e30).partial_fit(X.astype(np.float32))
 
 
+def test_partial_fit_multiplies_integers_in_float64():
+    X = np.random.default_rng(0).integers(1000, size=(300, 3000))
+    assert_same_fit(PCA(5).partial_fit(X[:100]).partial_fit(X[100:]), PCA(5).fit(X), X, 1e-10)
+
+
 def test_partial_fit_of_few_wide_rows_forms_no_matrix_of_columns(tmp_path):
     X, model = spread_rows((12, 200_000)), PCA(2)
     model.partial_fit(X[:5]).partial_fit(X[5:])

@@ -13,7 +13,7 @@ from nearkin._runtime.jit import Array
 from nearkin.reduce.axes import MOST_FOR_GRAM, Axes, axes_of, moments_of, principal_axes
 from nearkin.reduce.products import Moments
 from nearkin.search.survey import largest_magnitude
-from nearkin.search.validation import as_dense_rows
+from nearkin.search.validation import is_sparse
 
 FEWEST_TO_MERGE = 1024  # rows
 SMALL, LARGE = 1e-100, 1e15  # between these, no variance underflows, or overflows float32
@@ -32,7 +32,7 @@ class Stream(NamedTuple):
         length, most = batch.shape[0], max(batch.shape[1], FEWEST_TO_MERGE)
         if is_lazy(batch) or length >= most:
             return self._replace(moments=self._with(batch, n_jobs))
-        copy = np.array(as_dense_rows(batch, "X"))
+        copy = batch.toarray() if is_sparse(batch) else np.array(batch)
         peak = largest_magnitude(copy, "X", False, n_jobs)
         longer = Stream(self.moments, (*self.waiting, copy), self.rows_waiting + length)
         is_ordinary = peak == 0 or SMALL < peak < LARGE
