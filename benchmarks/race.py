@@ -22,12 +22,13 @@ PATIENCE = 3  # a peer is stopped once it is this many times slower than the fas
 
 def best_time(run, report=lambda seconds, result: None, share=1.0):
     """Return the least time of repeated runs: at least two, so that one is warm."""
-    best, runs, began = np.inf, 0, time.perf_counter()
+    best, runs, end = np.inf, 0, np.inf
     seconds = float(os.environ.get("NEARKIN_BENCHMARK_SECONDS", 2)) * share
-    while runs < 2 or time.perf_counter() - began < seconds:
+    while runs < 2 or time.perf_counter() < end:
         start = time.perf_counter()
         result = run()
         best, runs = min(best, time.perf_counter() - start), runs + 1
+        end = min(end, time.perf_counter() + seconds)  # from the first run, which may compile
         report(best, result)
         del result
     return best
